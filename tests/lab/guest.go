@@ -1,0 +1,146 @@
+//go:build linux
+
+package lab
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"time"
+
+	"github.com/pureverbs/pureverbs/tests/lab/internal/wire"
+)
+
+// Config describes a guest. The zero value works.
+type Config struct {
+	Kernel    string // one of Kernels; DefaultKernel if empty
+	Bin       *Bin   // programs to put on the PATH; none if nil
+	CPUs      int    // 2 if zero
+	MemoryMiB int    // 2048 if zero
+}
+
+// Guest is a running virtual machine. It is safe for concurrent use, and dies
+// with the process that booted it.
+type Guest struct {
+	// Dir is a directory that the host and the guest can both write, at the same
+	// path. Close removes it.
+	Dir string
+	// KVM is true under hardware virtualisation, and false under emulation.
+	KVM bool
+
+	root string
+	temp string
+	vm   *machine
+}
+
+// Boot starts a guest and returns when rxe0 is ready. The first boot of a series
+// downloads its kernel into the user's cache. ctx bounds the boot alone.
+func Boot(ctx context.Context, cfg Config) (*Guest, error) {
+	if err := Check(); err != nil {
+		return nil, err
+	}
+	cfg.Kernel = cmp.Or(cfg.Kernel, DefaultKernel)
+	cfg.CPUs = cmp.Or(cfg.CPUs, 2)
+	cfg.MemoryMiB = cmp.Or(cfg.MemoryMiB, 2048)
+	g := new(Guest)
+	if err := g.boot(ctx, cfg); err != nil {
+		g.Close()
+		return nil, fmt.Errorf("lab: boot %s: %w", cfg.Kernel, err)
+	}
+	return g, nil
+}
+
+func (g *Guest) boot(ctx context.Context, cfg Config) (err error) {
+	if g.root, err = Root(); err != nil {
+		return err
+	}
+	kernel, err := prepareKernel(ctx, cfg.Kernel)
+	if err != nil {
+		return err
+	}
+	if g.temp, err = tempDir("pureverbs-guest-"); err != nil {
+		return err
+	}
+	g.Dir = filepath.Join(g.temp, "job")
+	spec := machineSpec{
+		cpus: cfg.CPUs, memoryMiB: cfg.MemoryMiB,
+		image: filepath.Join(kernel, imageFile), initrd: filepath.Join(g.temp, "initrd"),
+		job: g.Dir, bin: filepath.Join(g.temp, "bin"), console: filepath.Join(g.temp, "console"),
+	}
+	if err := errors.Join(os.Mkdir(spec.job, 0o755), os.Mkdir(spec.bin, 0o755)); err != nil {
+		return err
+	}
+	if cfg.Bin != nil {
+		spec.bin = cfg.Bin.shared()
+	}
+	if err := g.writeInitrd(ctx, kernel, spec.initrd); err != nil {
+		return err
+	}
+	defer os.Remove(spec.initrd)
+
+	// /dev/kvm can open and still not run a guest, most often in a nested
+	// machine. Only a boot tells, so a failure is remembered.
+	tryKVM := mayHaveKVM()
+	if tryKVM {
+		spec.kvm = true
+		if g.vm, err = startMachine(ctx, spec, 20*time.Second); err == nil {
+			g.KVM = true
+			return nil
+		}
+		spec.kvm = false
+	}
+	if g.vm, err = startMachine(ctx, spec, 5*time.Minute); err == nil && tryKVM {
+		rememberNoKVM()
+	}
+	return err
+}
+
+func (g *Guest) writeInitrd(ctx context.Context, kernel, path string) error {
+	modules, err := os.ReadFile(filepath.Join(kernel, modulesFile))
+	if err != nil {
+		return err
+	}
+	bin, err := NewBin()
+	if err != nil {
+		return err
+	}
+	defer bin.Close()
+	if err := bin.Go(ctx, "init", "./tests/lab/internal/agent"); err != nil {
+		return err
+	}
+	agent, err := os.ReadFile(filepath.Join(bin.shared(), "init"))
+	if err != nil {
+		return err
+	}
+	setup, err := json.Marshal(wire.Setup{Checkout: g.root, Job: g.Dir})
+	if err != nil {
+		return err
+	}
+	var a archive
+	a.file("init", agent)
+	a.file(wire.SetupFile, setup)
+	return os.WriteFile(path, slices.Concat(modules, a.finish()), 0o644)
+}
+
+// Alive reports whether the guest still runs. A kernel oops stops it.
+func (g *Guest) Alive() bool {
+	select {
+	case <-g.vm.stopped:
+		return false
+	default:
+		return true
+	}
+}
+
+// Close stops the guest at once and removes Dir. It may repeat.
+func (g *Guest) Close() error {
+	if g.vm != nil {
+		g.vm.stop()
+	}
+	return os.RemoveAll(g.temp)
+}

@@ -1,0 +1,159 @@
+//go:build linux
+
+package lab
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pureverbs/pureverbs/tests/lab/internal/wire"
+)
+
+// machineSpec is all that QEMU is told.
+type machineSpec struct {
+	kvm             bool
+	cpus, memoryMiB int
+	image, initrd   string
+	job, bin        string
+	console         string
+}
+
+func (s machineSpec) args() []string {
+	// Emulated vector and string extensions are slower than doing without them.
+	accel, cpu := "tcg,thread=multi", "Nehalem,+rdrand"
+	if s.kvm {
+		accel, cpu = "kvm", "host"
+	}
+	share := func(tag, path, options string) string {
+		return "local,security_model=none,multidevs=remap,mount_tag=" + tag + ",path=" + strings.ReplaceAll(path, ",", ",,") + options
+	}
+	return []string{
+		"-accel", accel, "-cpu", cpu, "-smp", strconv.Itoa(s.cpus), "-m", strconv.Itoa(s.memoryMiB),
+		"-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
+		"-kernel", s.image, "-initrd", s.initrd,
+		"-append", "console=ttyS0 quiet panic=-1 oops=panic mitigations=off tsc=reliable no_timer_check cryptomgr.notests init_on_alloc=0",
+		"-virtfs", share(wire.HostTag, "/", ",readonly=on"),
+		"-virtfs", share(wire.BinTag, s.bin, ",readonly=on"),
+		"-virtfs", share(wire.JobTag, s.job, ""),
+		"-chardev", "socket,id=agent,fd=3", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent,nr=1",
+	}
+}
+
+// machine is a QEMU process and the connection to the agent in it.
+type machine struct {
+	cmd     *exec.Cmd
+	conn    *wire.Conn
+	console string
+	ready   chan int      // the agent's protocol version
+	stopped chan struct{} // closed when QEMU has ended and all its messages are delivered
+
+	mu     sync.Mutex
+	lastID int
+	calls  map[int]*call
+}
+
+// startMachine returns when the agent has answered.
+func startMachine(ctx context.Context, spec machineSpec, limit time.Duration) (*machine, error) {
+	console, err := os.Create(spec.console)
+	if err != nil {
+		return nil, err
+	}
+	defer console.Close()
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, fmt.Errorf("socketpair: %w", err)
+	}
+	ours, theirs := os.NewFile(uintptr(fds[0]), "agent"), os.NewFile(uintptr(fds[1]), "qemu")
+	m := &machine{
+		cmd: exec.Command(qemu, spec.args()...), conn: wire.NewConn(ours), console: spec.console,
+		ready: make(chan int, 1), stopped: make(chan struct{}), calls: map[int]*call{},
+	}
+	m.cmd.Stdout, m.cmd.Stderr, m.cmd.ExtraFiles = console, console, []*os.File{theirs}
+	m.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
+
+	started := make(chan error)
+	go func() {
+		// Pdeathsig fires when the starting thread ends, so hold on to this one.
+		runtime.LockOSThread()
+		defer runtime.UnlockOSThread()
+		defer close(m.stopped)
+		defer ours.Close()
+		err := m.cmd.Start()
+		theirs.Close()
+		started <- err
+		if err == nil {
+			m.deliver()
+			_ = m.cmd.Process.Kill()
+			_ = m.cmd.Wait() // the console says more than the status
+		}
+	}()
+	if err := <-started; err != nil {
+		return nil, err
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	select {
+	case version := <-m.ready:
+		if version == wire.Version {
+			return m, nil
+		}
+		err = fmt.Errorf("the agent speaks version %d, not %d: rebuild this program", version, wire.Version)
+	case <-m.stopped:
+		err = m.crash()
+	case <-ctx.Done():
+		err = fmt.Errorf("%w; %s", ctx.Err(), m.consoleTail())
+	}
+	m.stop()
+	return nil, err
+}
+
+// deliver hands the agent's messages to their commands until the connection ends.
+func (m *machine) deliver() {
+	for {
+		msg, err := m.conn.Receive()
+		if err != nil {
+			return
+		}
+		if msg.Kind == wire.Ready {
+			m.ready <- msg.Status
+			continue
+		}
+		m.mu.Lock()
+		c := m.calls[msg.ID]
+		m.mu.Unlock()
+		if c != nil {
+			select {
+			case c.messages <- msg:
+			case <-c.done:
+			}
+		}
+	}
+}
+
+func (m *machine) stop() {
+	_ = m.cmd.Process.Kill() // it may have ended already
+	<-m.stopped
+}
+
+func (m *machine) crash() error {
+	return fmt.Errorf("%w; %s", ErrStopped, m.consoleTail())
+}
+
+func (m *machine) consoleTail() string {
+	text, _ := os.ReadFile(m.console)
+	if len(text) == 0 {
+		return "its console is empty"
+	}
+	return "its console ends with:\n" + strings.ReplaceAll(string(text[max(0, len(text)-8192):]), "\r", "")
+}

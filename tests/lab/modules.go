@@ -1,0 +1,103 @@
+//go:build linux
+
+package lab
+
+import (
+	"bytes"
+	"context"
+	"debug/elf"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/pureverbs/pureverbs/tests/lab/internal/wire"
+)
+
+// packModules archives the named modules of an unpacked kernel package, with
+// all that they depend on, under names that sort in load order.
+func packModules(ctx context.Context, tree string, names []string) ([]byte, error) {
+	paths := map[string]string{}
+	present := map[string]bool{} // built in, or already packed
+	err := filepath.WalkDir(tree, func(path string, d fs.DirEntry, err error) error {
+		switch {
+		case err != nil:
+			return err
+		case d.Name() == "modules.builtin":
+			list, err := os.ReadFile(path)
+			for _, file := range strings.Fields(string(list)) {
+				present[moduleName(file)] = true
+			}
+			return err
+		case strings.HasSuffix(strings.TrimSuffix(path, ".xz"), ".ko"):
+			paths[moduleName(path)] = path
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	var a archive
+	a.dir(wire.ModuleDir)
+	count := 0
+	var pack func(names []string) error
+	pack = func(names []string) error {
+		for _, name := range names {
+			name = moduleName(name)
+			if present[name] {
+				continue
+			}
+			present[name] = true
+			if paths[name] == "" {
+				return fmt.Errorf("no module %s", name)
+			}
+			image, err := output(commandIn(ctx, tree, "xz", "--decompress", "--stdout", "--force", paths[name]))
+			if err != nil {
+				return err
+			}
+			needs, err := dependencies(image)
+			if err != nil {
+				return fmt.Errorf("module %s: %w", name, err)
+			}
+			if err := pack(needs); err != nil {
+				return err
+			}
+			count++
+			a.file(fmt.Sprintf("%s/%03d-%s", wire.ModuleDir, count, name), image)
+		}
+		return nil
+	}
+	if err := pack(names); err != nil {
+		return nil, err
+	}
+	return a.finish(), nil
+}
+
+func moduleName(path string) string {
+	name, _, _ := strings.Cut(filepath.Base(path), ".")
+	return strings.ReplaceAll(name, "-", "_")
+}
+
+func dependencies(image []byte) ([]string, error) {
+	f, err := elf.NewFile(bytes.NewReader(image))
+	if err != nil {
+		return nil, err
+	}
+	section := f.Section(".modinfo")
+	if section == nil {
+		return nil, errors.New("no .modinfo section")
+	}
+	info, err := section.Data()
+	if err != nil {
+		return nil, err
+	}
+	for field := range strings.SplitSeq(string(info), "\x00") {
+		if list, ok := strings.CutPrefix(field, "depends="); ok && list != "" {
+			return strings.Split(list, ","), nil
+		}
+	}
+	return nil, nil
+}

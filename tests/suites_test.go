@@ -1,0 +1,117 @@
+//go:build linux
+
+package tests
+
+import (
+	"bytes"
+	"encoding/json"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/pureverbs/pureverbs/tests/lab"
+)
+
+// goPackage is a package of the module, as go list describes it.
+type goPackage struct {
+	ImportPath, Dir           string
+	TestGoFiles, XTestGoFiles []string
+
+	dir  string // relative to the checkout
+	name string // in test names
+}
+
+func (p goPackage) testFiles() []string { return slices.Concat(p.TestGoFiles, p.XTestGoFiles) }
+
+// suite is one way to run a package's tests in a guest.
+type suite struct {
+	name string
+	pkg  goPackage
+	race bool
+	env  []string
+}
+
+func (s suite) byDefault(kernel string) bool {
+	return s.name == s.pkg.name || s.pkg.name == "conformance" && kernel == lab.DefaultKernel
+}
+
+// findSuites returns conformance and each package that has tests under the tag
+// lab, followed by their variants.
+func findSuites(t *testing.T) []suite {
+	untagged := map[string][]string{}
+	for _, p := range listPackages(t, "") {
+		untagged[p.ImportPath] = p.testFiles()
+	}
+	var plain, variants []suite
+	for _, p := range listPackages(t, "lab") {
+		tagged := slices.ContainsFunc(p.testFiles(), func(file string) bool {
+			return !slices.Contains(untagged[p.ImportPath], file)
+		})
+		if !tagged && p.name != "conformance" {
+			continue
+		}
+		plain = append(plain, suite{name: p.name, pkg: p})
+		if p.name == "conformance" || p.name == "kernel" {
+			variants = append(variants,
+				suite{name: p.name + "-race", pkg: p, race: true},
+				suite{name: p.name + "-gogc1", pkg: p, env: []string{"GOGC=1"}})
+		}
+	}
+	return append(plain, variants...)
+}
+
+func listPackages(t *testing.T, tags string) []goPackage {
+	t.Helper()
+	cmd := exec.CommandContext(t.Context(), "go", "list", "-e", "-tags="+tags, "-json=ImportPath,Dir,TestGoFiles,XTestGoFiles", "./...")
+	cmd.Dir = checkout(t)
+	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0")
+	cmd.Stderr = t.Output()
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("go list: %v", err)
+	}
+	var packages []goPackage
+	for dec := json.NewDecoder(bytes.NewReader(out)); dec.More(); {
+		var p goPackage
+		if err := dec.Decode(&p); err != nil {
+			t.Fatalf("go list: %v", err)
+		}
+		if p.dir, err = filepath.Rel(cmd.Dir, p.Dir); err != nil {
+			t.Fatal(err)
+		}
+		p.name = strings.ReplaceAll(strings.TrimPrefix(p.dir, "tests/"), "/", "-")
+		packages = append(packages, p)
+	}
+	return packages
+}
+
+func checkout(t *testing.T) string {
+	t.Helper()
+	root, err := lab.Root()
+	if err != nil {
+		t.Fatal(err)
+	}
+	return root
+}
+
+// watchSources opens every directory of the checkout. go test then ties a cached
+// result to their files, though this package imports none of the code under test.
+func watchSources(t *testing.T) {
+	t.Helper()
+	err := filepath.WalkDir("..", func(_ string, d fs.DirEntry, err error) error {
+		if err == nil && d.Name() == ".git" && d.IsDir() {
+			return fs.SkipDir
+		}
+		if os.IsNotExist(err) {
+			return nil
+		}
+		return err
+	})
+	if err != nil {
+		t.Fatal(err)
+	}
+}
