@@ -1,0 +1,60 @@
+# docs/testing.md describes these targets.
+
+KERNEL  ?= 6.12
+TIMEOUT ?= 20m
+TARGETS := linux/amd64 linux/arm64 darwin/arm64 windows/amd64
+
+# The lab runs by itself: a guest that shares its cores with other tests is slow.
+HOST_PACKAGES = $(filter-out $(shell go list -m)/tests,$(shell go list ./...))
+COVERED       = $(shell go list ./... | grep -v -E '/(tests|examples)(/|$$)' | paste -s -d , -)
+
+.PHONY: test test-full cover lab bench demo generate lint packages
+.NOTPARALLEL:
+
+ifdef DEVICE
+test:
+	PUREVERBS_DEVICE=$(DEVICE) go test -count=1 -timeout $(TIMEOUT) ./tests/conformance
+else
+test: packages
+	go test -timeout $(TIMEOUT) $(HOST_PACKAGES)
+	go test -timeout $(TIMEOUT) -race $(HOST_PACKAGES)
+	go test -timeout $(TIMEOUT) -count=1 ./tests
+endif
+
+test-full:
+	PUREVERBS_FULL=1 $(MAKE) test TIMEOUT=12h
+
+cover: packages
+	go test -timeout $(TIMEOUT) -count=1 -p 1 -coverpkg=$(COVERED) -coverprofile=coverage.out ./...
+	go tool cover -html=coverage.out -o coverage.html
+	go tool cover -func=coverage.out | tail -n 1
+
+lab: packages
+	go run ./tests/lab/cmd/lab -k $(KERNEL)
+
+bench: packages
+	go run ./tests/bench $(if $(SUITE),-suite $(SUITE))
+
+ifdef DEVICE
+demo:
+	CGO_ENABLED=0 go run ./cmd/pureverbs demo -d $(DEVICE)
+else
+demo: packages
+	go run ./tests/lab/cmd/lab -k $(KERNEL) pureverbs demo </dev/null
+endif
+
+generate:
+	go generate ./...
+
+lint:
+	@files=$$(gofmt -l .) || exit 1; if [ -n "$$files" ]; then echo "Run gofmt -w on:" $$files >&2; exit 1; fi
+	golangci-lint run ./...
+	@set -e; for target in $(TARGETS); do \
+		echo "go build and go vet for $$target"; \
+		export CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/}; \
+		go build ./...; \
+		go vet ./...; \
+	done
+
+packages:
+	@tests/install-packages.sh
