@@ -5,6 +5,7 @@ package tests
 import (
 	"bytes"
 	"context"
+	"errors"
 	"flag"
 	"fmt"
 	"os"
@@ -131,13 +132,13 @@ func (r *runner) prepare(t *testing.T, kernel string, s suite) string {
 func (r *runner) runSuite(t *testing.T, kernel string, s suite, path []string) {
 	program := r.prepare(t, kernel, s)
 	limit := suiteLimit(t)
-	run := r.run.below(path...)
+	run, skip := r.run.below(path...), r.skip.below(path...)
 	var output bytes.Buffer
 	cmd := lab.Cmd{
 		// One pipe for both streams keeps a panic next to the test that caused it.
 		Args: []string{
 			"sh", "-c", `exec "$@" 2>&1`, "sh", program, "-test.v=test2json", "-test.paniconexit0",
-			"-test.timeout=" + limit.String(), "-test.run=" + run, "-test.skip=" + r.skip.below(path...),
+			"-test.timeout=" + limit.String(), "-test.run=" + run, "-test.skip=" + skip,
 		},
 		Dir: s.pkg.dir, Env: slices.Clone(s.env), Stdout: &output,
 	}
@@ -164,9 +165,9 @@ func (r *runner) runSuite(t *testing.T, kernel string, s suite, path []string) {
 	r.tests += len(results.children)
 	results.report(t)
 	if runErr != nil {
-		t.Error(runErr)
+		t.Errorf("%s: %v", program, errors.Unwrap(runErr))
 	} else if len(results.children) == 0 {
-		if run == "" && len(r.skip) == 0 {
+		if run == "" && skip == "" {
 			t.Errorf("%s ran no tests", s.pkg.ImportPath)
 		} else {
 			t.Skip("no test matches the filter")

@@ -23,8 +23,8 @@ type result struct {
 	children []*result
 }
 
-// framing matches the lines that the host's own subtests print again.
-var framing = regexp.MustCompile(`^\s*(=== (RUN|PAUSE|CONT|NAME) |--- (PASS|FAIL|SKIP): |(PASS|FAIL)\n)`)
+// framing matches the lines that the host's own test run prints again.
+var framing = regexp.MustCompile(`^\s*(=== (RUN|PAUSE|CONT|NAME) |--- (PASS|FAIL|SKIP): |(PASS|FAIL)\n|coverage: (\[no|[0-9.]+% of) statements)`)
 
 // parseResults reads the output of a test binary run with -test.v=test2json.
 func parseResults(ctx context.Context, output []byte) (*result, error) {
