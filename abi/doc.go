@@ -1,0 +1,13 @@
+// Package abi describes Linux's RDMA interface to user space: its structs, its
+// constants, and the encoding of the uverbs ioctl.
+//
+// The structs and constants are generated from the uapi headers of Linux 6.1.
+// Constants keep their C names. Structs drop the prefix ib_uverbs_, and shorten
+// rdma_ucm_ to CM and mlx5_ib_ to Mlx5. A flexible array at the end of a struct
+// is left out. A union of integers goes by its first member, and any other
+// union is an array of bytes.
+//
+// Programs that move data need only package uverbs.
+package abi
+
+//go:generate go run ../internal/abigen

@@ -1,0 +1,153 @@
+package main
+
+import (
+	"debug/dwarf"
+	"fmt"
+	"strings"
+)
+
+// output collects the Go source.
+type output struct {
+	consts, types           strings.Builder
+	constTable, layoutTable strings.Builder
+	done                    map[string]bool
+}
+
+func (o *output) files() map[string]string {
+	return map[string]string{
+		"zconst.go": o.consts.String(),
+		"ztypes.go": o.types.String(),
+		"ztable_test.go": fmt.Sprintf("import \"unsafe\"\n\nvar headers = %#v\n\nvar constants = []constant{\n%s}\n\nvar layouts = []layout{\n%s}\n",
+			headers, &o.constTable, &o.layoutTable),
+	}
+}
+
+func (o *output) enum(t *dwarf.EnumType) {
+	var body strings.Builder
+	for _, v := range t.Val {
+		name := strings.TrimPrefix(v.Name, macroPrefix)
+		if wantConst.MatchString(name) && !skipConst.MatchString(name) {
+			fmt.Fprintf(&body, "%s = %#x\n", name, v.Val)
+			fmt.Fprintf(&o.constTable, "{%q, %[1]s},\n", name)
+		}
+	}
+	if body.Len() == 0 {
+		return
+	}
+	if t.EnumName != "" {
+		fmt.Fprintf(&o.consts, "// The values of enum %s.\n", t.EnumName)
+	} else {
+		o.consts.WriteString("// Constants that the headers give no type.\n")
+	}
+	fmt.Fprintf(&o.consts, "const (\n%s)\n\n", &body)
+}
+
+// named emits a struct that has a name in C, once, and returns its Go name.
+func (o *output) named(t *dwarf.StructType) string {
+	name := typeName(t.StructName)
+	if o.done == nil {
+		o.done = map[string]bool{}
+	}
+	if !o.done[name] {
+		o.done[name] = true
+		o.emit(t, name, "struct "+t.StructName, "struct "+t.StructName)
+	}
+	return name
+}
+
+// emit writes t as the Go type name. cType is how C code can spell it.
+func (o *output) emit(t *dwarf.StructType, name, cType, what string) {
+	var body, fields strings.Builder
+	end := int64(0)
+	pad := func(to int64) {
+		if to > end {
+			fmt.Fprintf(&body, "_ [%d]byte\n", to-end)
+		}
+	}
+	for _, f := range t.Field {
+		if f.Type.Size() <= 0 { // a flexible array
+			continue
+		}
+		cName := f.Name
+		if cName == "" { // an anonymous union goes by its first member
+			cName = f.Type.(*dwarf.StructType).Field[0].Name
+		}
+		field := camel(cName)
+		pad(f.ByteOffset)
+		end = f.ByteOffset + f.Type.Size()
+		fmt.Fprintf(&body, "%s %s", field, o.goType(f.Type, name+field, cType, cName))
+		if strings.HasPrefix(f.Type.String(), "__be") {
+			body.WriteString(" // big-endian")
+		}
+		body.WriteByte('\n')
+		fmt.Fprintf(&fields, "{%q, unsafe.Offsetof(%s{}.%s), unsafe.Sizeof(%[2]s{}.%[3]s)},\n", cName, name, field)
+	}
+	pad(t.ByteSize)
+	fmt.Fprintf(&o.types, "// %s is %s.\ntype %[1]s struct {\n%[3]s}\n\n", name, what, &body)
+	fmt.Fprintf(&o.layoutTable, "{%q, unsafe.Sizeof(%s{}), []member{\n%s}},\n", cType, name, &fields)
+}
+
+// goType spells the type of the member at path in the C type parent. A type
+// with no name in C gets the name given.
+func (o *output) goType(typ dwarf.Type, name, parent, path string) string {
+	switch t := typ.(type) {
+	case *dwarf.TypedefType:
+		return o.goType(t.Type, name, parent, path)
+	case *dwarf.ArrayType:
+		return fmt.Sprintf("[%d]%s", t.Count, o.goType(t.Type, name, parent, path))
+	case *dwarf.IntType, *dwarf.CharType:
+		return fmt.Sprintf("int%d", 8*t.Size())
+	case *dwarf.UintType, *dwarf.UcharType:
+		return fmt.Sprintf("uint%d", 8*t.Size())
+	case *dwarf.StructType:
+		switch {
+		case t.Kind == "union":
+			return o.union(t, name, parent, path)
+		case t.StructName == "in6_addr", strings.HasSuffix(t.StructName, "sockaddr_storage"):
+			return fmt.Sprintf("[%d]byte", t.ByteSize)
+		case t.StructName != "":
+			return o.named(t)
+		}
+		o.emit(t, name, fmt.Sprintf("__typeof__(((%s *)0)->%s)", parent, path), fmt.Sprintf("member %s of %s", path, parent))
+		return name
+	}
+	panic(fmt.Sprintf("no Go type for %s in %s", typ, parent))
+}
+
+// union spells a union of integers as its first member, and any other as
+// bytes. Each unnamed struct in it gets a Go type to lay over those bytes.
+func (o *output) union(t *dwarf.StructType, name, parent, path string) string {
+	if _, integer := t.Field[0].Type.(*dwarf.TypedefType); integer {
+		return o.goType(t.Field[0].Type, name, parent, path)
+	}
+	for _, f := range t.Field {
+		if s, ok := f.Type.(*dwarf.StructType); ok && s.StructName == "" && t.StructName == "" {
+			o.goType(s, strings.TrimSuffix(name, camel(path))+camel(f.Name), parent, path+"."+f.Name)
+		}
+	}
+	return fmt.Sprintf("[%d]byte", t.ByteSize)
+}
+
+func typeName(c string) string {
+	for _, p := range [][2]string{{"ib_uverbs_", ""}, {"rdma_ucm_", "cm_"}, {"mlx5_ib_", "mlx5_"}, {"mminfo", "rxe_mmap_info"}} {
+		if rest, ok := strings.CutPrefix(c, p[0]); ok {
+			return camel(p[1] + rest)
+		}
+	}
+	return camel(c)
+}
+
+var initialisms = " ah av cm cq cqe db dgid dlid dma ece fd gid grh guid ib id iova ip lid lmc mr mtu mw odp pd psn qp qpn " +
+	"rdma rnr rq sge sgid sl slid sm sq srq uar ud uid wc wqe wr "
+
+func camel(c string) string {
+	var b strings.Builder
+	for _, word := range strings.FieldsFunc(c, func(r rune) bool { return r == '_' }) {
+		if strings.Contains(initialisms, " "+word+" ") {
+			b.WriteString(strings.ToUpper(word))
+		} else {
+			b.WriteString(strings.ToUpper(word[:1]) + word[1:])
+		}
+	}
+	return b.String()
+}
