@@ -1,0 +1,114 @@
+package driver
+
+import (
+	"sync/atomic"
+
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/gate"
+	"github.com/pureverbs/pureverbs/mmio"
+	"github.com/pureverbs/pureverbs/provider"
+)
+
+// A Slot remembers a posted request for its completion.
+type Slot struct {
+	ID   uint64
+	Next uint32 // the queue's tail once this request is done
+	Op   provider.Opcode
+}
+
+// A Queue counts the requests in a send or receive queue.
+//
+// Every provider counts as hardware does: a request holds its place until its
+// completion, or a later one, has been polled. rxe's own ring frees a place
+// sooner, which would hide mistakes until the program meets a card.
+type Queue struct {
+	Gate  gate.Gate
+	limit atomic.Uint32 // Depth while the QP's state allows posting, else 0
+	Head  uint32        // requests posted
+
+	// For a send queue.
+	mustSignal uint32             // the Head at which an unsignaled request would jam the queue
+	Always     provider.SendFlags // flags that every request gets
+	MaxInline  uint32
+
+	PD, Depth, MaxSGEs uint32
+	Slots              []Slot // its length is a power of two
+	errSGEs, errInline error
+	errState           error
+
+	// Poll may run on another CPU, so what it writes has a cache line to itself.
+	_    [64]byte
+	tail uint32 // requests done
+	_    [60]byte
+}
+
+var (
+	errSendState = cause.New(provider.ErrQPState, "wrong QP state: sending needs RTS; connect the QP first")
+	errRecvState = cause.New(provider.ErrQPState, "wrong QP state: receives cannot be posted in Reset; connect the QP, or move it to Init")
+)
+
+// InitSend prepares q as the send queue of a QP whose capacities are final.
+func (q *Queue) InitSend(spec *QPSpec, slots uint32) {
+	q.init(spec.PD, spec.Caps.SendDepth, spec.Caps.SendSGEs, slots, "SendSGEs")
+	q.MaxInline, q.errState = spec.Caps.Inline, errSendState
+	q.errInline = cause.Newf(provider.ErrInlineTooLong,
+		"inline data is too long: this QP takes %d bytes; send it from an MR, or create the QP with more Inline", q.MaxInline)
+	if spec.SignalAll {
+		q.Always = provider.Signaled
+	}
+}
+
+// InitRecv prepares q as the receive queue of a QP whose capacities are final.
+func (q *Queue) InitRecv(spec *QPSpec, slots uint32) {
+	q.init(spec.PD, spec.Caps.RecvDepth, spec.Caps.RecvSGEs, slots, "RecvSGEs")
+	q.errState = errRecvState
+}
+
+func (q *Queue) init(pd, depth, sges, slots uint32, option string) {
+	q.Gate.Init()
+	q.PD, q.Depth, q.MaxSGEs, q.Slots = pd, depth, sges, make([]Slot, slots)
+	q.errSGEs = cause.Newf(provider.ErrTooManySGEs, "too many SGEs: this queue takes %d; create the QP with more %s", sges, option)
+	q.Rewind(0)
+}
+
+// Rewind empties q, and counts on from position. The gate must be stopped, and
+// no completion for q be left.
+func (q *Queue) Rewind(position uint32) {
+	q.Head, q.mustSignal = position, position+q.Depth-1
+	atomic.StoreUint32(&q.tail, position)
+}
+
+// Accept says whether the QP's state allows posting.
+func (q *Queue) Accept(ok bool) {
+	if ok {
+		q.limit.Store(q.Depth)
+	} else {
+		q.limit.Store(0)
+	}
+}
+
+// Room reports whether one more request may be posted.
+func (q *Queue) Room() bool { return q.Head-atomic.LoadUint32(&q.tail) < q.limit.Load() }
+
+// Jams reports whether a request with these flags would fill the send queue
+// with nothing signaled.
+func (q *Queue) Jams(flags provider.SendFlags) bool {
+	return flags&provider.Signaled == 0 && q.Head == q.mustSignal
+}
+
+// Sent counts a request on a send queue, and returns the new Head.
+func (q *Queue) Sent(flags provider.SendFlags) uint32 {
+	head := q.Head + 1
+	q.Head = head
+	if flags&provider.Signaled != 0 {
+		q.mustSignal = head + q.Depth - 1
+	}
+	return head
+}
+
+// Tail returns the count of requests that are done. Only poll may call it.
+func (q *Queue) Tail() uint32 { return atomic.LoadUint32(&q.tail) }
+
+// Retire frees the places before tail. Poll calls it after its last look at
+// their slots and WQEs.
+func (q *Queue) Retire(tail uint32) { mmio.StoreRelease(&q.tail, tail) }

@@ -1,0 +1,72 @@
+// Package kernel is the one seam between the library and Linux. The real kernel
+// and the simulator both stand behind [Host], and nothing above knows which.
+package kernel
+
+import (
+	"io"
+	"io/fs"
+	"time"
+
+	"github.com/pureverbs/pureverbs/abi"
+)
+
+// A Host is a machine's RDMA stack. It is safe for concurrent use.
+type Host interface {
+	// Devices lists the devices that offer verbs, whether or not they open.
+	Devices() ([]Device, error)
+	// Sysfs returns what is under /sys.
+	Sysfs() fs.FS
+	// Open opens a device's uverbs node.
+	Open(Device) (File, error)
+}
+
+// A Device is what discovery knows about a device.
+type Device struct {
+	Name         string // such as mlx5_0
+	Node         string // such as uverbs0
+	Major, Minor uint32 // of the node
+	Index        int    // in RDMA netlink; -1 if unknown
+	Driver       string // such as mlx5; empty if unknown
+	DriverID     uint32 // RDMA_DRIVER_*
+	ABI          uint64 // the version of the driver's ABI
+}
+
+// A File is an open uverbs node. Its errors are bare errnos. It is safe for
+// concurrent use, except that Close must be its last call.
+type File interface {
+	// Ioctl runs a command.
+	Ioctl(*abi.Command) error
+	// Write runs a command of the older interface, header included.
+	Write([]byte) error
+	// Map maps the part of the device that a command's response named.
+	Map(offset uint64, length int) ([]byte, error)
+	// Unmap releases the whole of a slice from Map.
+	Unmap([]byte) error
+	// Events takes over a descriptor that a command created. It closes the
+	// descriptor if it fails.
+	Events(fd uint32) (EventFile, error)
+	// Close destroys whatever was created through the file.
+	Close() error
+}
+
+// An EventFile gives one event for each Read. Read parks the goroutine until
+// there is one, the deadline passes, or the file is closed.
+type EventFile interface {
+	io.ReadCloser
+	SetReadDeadline(time.Time) error
+}
+
+// A Handle carries a Host through the public API without exporting it: a
+// public type defined as Handle has no fields or methods that a user can reach.
+type Handle struct{ host Host }
+
+// NewHandle wraps h.
+func NewHandle(h Host) *Handle { return &Handle{h} }
+
+// Host unwraps h. A nil or zero Handle stands for this machine.
+func (h *Handle) Host() Host {
+	if h == nil || h.host == nil {
+		return local{}
+	}
+	return h.host
+}

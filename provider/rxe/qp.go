@@ -1,0 +1,139 @@
+package rxe
+
+import (
+	"sync"
+	"sync/atomic"
+	"unsafe"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/internal/gate"
+	"github.com/pureverbs/pureverbs/internal/ib"
+)
+
+// A QP is the rings of a queue pair. Its send and receive methods are each for
+// one goroutine at a time, and behave as those of package uverbs.
+type QP struct {
+	send     driver.Queue
+	sendRing ring
+	rung     uint32 // send.Head at the last doorbell
+	doorbell *doorbell
+
+	recv     driver.Queue
+	recvRing ring
+	// failed is set while the QP is known to be in the Error state. There, the
+	// kernel flushes a new receive only when the state is set again.
+	failed atomic.Bool
+
+	token uint64
+	dev   *device
+
+	mu      sync.Mutex   // keeps toError apart from Modify and Destroy
+	toError *abi.Command // nil once the handle is no longer ours
+}
+
+const sgeSize = unsafe.Sizeof(abi.RxeSGE{})
+
+func (d *device) CreateQP(spec *driver.QPSpec, create driver.Command) (driver.QP, error) {
+	var resp abi.RxeCreateQPResp
+	if err := create(nil, abi.Bytes(&resp)); err != nil {
+		return nil, err
+	}
+	q := &QP{dev: d}
+	caps := &spec.Caps
+	var err error
+	q.recvRing, err = d.mapRing(resp.RQMi, unsafe.Sizeof(abi.RxeRecvWQE{})+uintptr(caps.RecvSGEs)*sgeSize)
+	if err != nil {
+		return nil, err
+	}
+	q.sendRing, err = d.mapRing(resp.SQMi, unsafe.Sizeof(abi.RxeSendWQE{})+max(uintptr(caps.SendSGEs)*sgeSize, uintptr(caps.Inline)))
+	if err != nil {
+		d.unmap(&q.recvRing)
+		return nil, err
+	}
+	// Linux 6.1 answers with the depths asked for, and 6.12 with the rings'.
+	caps.SendDepth, caps.RecvDepth = q.sendRing.mask, q.recvRing.mask
+	q.send.InitSend(spec, q.sendRing.mask+1)
+	q.recv.InitRecv(spec, q.recvRing.mask+1)
+	q.doorbell = newDoorbell(spec.Handle)
+	toError := abi.ModifyQP{QPHandle: spec.Handle, AttrMask: ib.State, QPState: ib.Error}
+	q.toError = abi.NewWrite(abi.RDMA_DRIVER_RXE, abi.IB_USER_VERBS_CMD_MODIFY_QP, abi.Bytes(&toError), nil)
+	q.token = uint64(d.qps.Add(q)) << tokenQPShift
+	return q, nil
+}
+
+// Queues is part of the control path.
+func (q *QP) Queues() (send, recv *driver.Queue) { return &q.send, &q.recv }
+
+// Modify is part of the control path.
+func (q *QP) Modify(state uint8, modify driver.Command) error {
+	q.mu.Lock()
+	err := modify(nil, nil)
+	if err == nil && state == ib.Reset {
+		// The kernel rewinds its requester before it discards pending sends,
+		// which leaves the requester behind. A second reset catches it up.
+		err = modify(nil, nil)
+	}
+	q.mu.Unlock()
+	if err == nil && state == ib.Error {
+		q.fail()
+	}
+	return err
+}
+
+// fail notes that the QP is in the Error state. A receive that is being posted
+// just now either sees the note, or is in the ring by the time of the flush.
+func (q *QP) fail() {
+	if !q.failed.Load() && !q.failed.Swap(true) {
+		gate.Barrier()
+		q.flush()
+	}
+}
+
+// flush makes the kernel flush the receives of a QP in the Error state. It is
+// refused, harmlessly, if a reset has just overtaken it.
+func (q *QP) flush() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.toError != nil {
+		_ = q.dev.file.Ioctl(q.toError)
+	}
+}
+
+// Destroy is part of the control path.
+func (q *QP) Destroy(destroy driver.Command) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	err := destroy(nil, nil)
+	if err == nil {
+		q.toError = nil
+	}
+	return err
+}
+
+// Purge is part of the control path.
+func (q *QP) Purge(cq driver.CQ) {
+	r := &cq.(*CQ).ring
+	end := atomic.LoadUint32(&r.header.ProducerIndex)
+	for i := r.header.ConsumerIndex; i != end; i = (i + 1) & r.mask {
+		if cqe := (*abi.WC)(r.slot(i)); cqe.WRID>>tokenQPShift == q.token>>tokenQPShift {
+			cqe.WRID = tokenPurged
+		}
+	}
+}
+
+// Rewind is part of the control path. A reset empties the rings, but leaves
+// their indices where they were.
+func (q *QP) Rewind() {
+	q.rung = q.sendRing.header.ProducerIndex
+	q.send.Rewind(q.rung)
+	q.recv.Rewind(q.recvRing.header.ProducerIndex)
+	q.failed.Store(false)
+}
+
+// Free is part of the control path.
+func (q *QP) Free() {
+	q.dev.qps.Remove(uint32(q.token >> tokenQPShift))
+	q.dev.unmap(&q.sendRing)
+	q.dev.unmap(&q.recvRing)
+}

@@ -1,0 +1,63 @@
+package rxe
+
+import (
+	"unsafe"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/internal/region"
+	"github.com/pureverbs/pureverbs/mmio"
+	"github.com/pureverbs/pureverbs/provider"
+)
+
+const recvHeaderSize = unsafe.Sizeof(abi.RxeRecvWQE{})
+
+// Recv posts a receive into one Buf. It handles the usual case, and leaves the
+// rest, and every refusal, to PostRecv.
+func (q *QP) Recv(id uint64, buf provider.Buf) error {
+	rq, s := &q.recv, region.Span(buf)
+	if !rq.Gate.Enter() || !rq.Room() || s.Len() == 0 || !s.Region().Writable(rq.PD) {
+		return q.PostRecv(id, []provider.Buf{buf})
+	}
+	position := rq.Head
+	wqe := (*abi.RxeRecvWQE)(q.recvRing.slot(position))
+	wqe.WRID = q.token | tokenRecv | uint64(position)
+	wqe.DMA.Length, wqe.DMA.Resid, wqe.DMA.CurSGE, wqe.DMA.NumSGE, wqe.DMA.SGEOffset = s.Len(), s.Len(), 0, 1, 0
+	*(*abi.RxeSGE)(unsafe.Add(unsafe.Pointer(wqe), recvHeaderSize)) = abi.RxeSGE{Addr: s.Addr(), Length: s.Len(), Lkey: s.Region().LKey}
+	q.publishRecv(id, position)
+	if q.failed.Load() {
+		q.flush()
+	}
+	rq.Gate.Leave()
+	return nil
+}
+
+// PostRecv posts a receive that scatters to bufs.
+func (q *QP) PostRecv(id uint64, bufs []provider.Buf) error {
+	rq := &q.recv
+	if !rq.Gate.Enter() {
+		if err := rq.Gate.Wait(); err != nil {
+			return err
+		}
+	}
+	length, err := rq.CheckRecv(bufs)
+	if err == nil {
+		position := rq.Head
+		wqe := (*abi.RxeRecvWQE)(q.recvRing.slot(position))
+		wqe.WRID = q.token | tokenRecv | uint64(position)
+		wqe.DMA = abi.RxeDMAInfo{Length: length, Resid: length, NumSGE: putSGEs(unsafe.Add(unsafe.Pointer(wqe), recvHeaderSize), bufs)}
+		q.publishRecv(id, position)
+		if q.failed.Load() {
+			q.flush()
+		}
+	}
+	rq.Gate.Leave()
+	return err
+}
+
+func (q *QP) publishRecv(id uint64, position uint32) {
+	q.recv.Slots[position&q.recvRing.mask].ID = id
+	q.recv.Head = position + 1
+	driver.Posting()
+	mmio.StoreRelease(&q.recvRing.header.ProducerIndex, (position+1)&q.recvRing.mask)
+}

@@ -1,0 +1,176 @@
+package uverbs
+
+import (
+	"cmp"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/ib"
+)
+
+// ConnectOptions tune a connection. The zero value suits a routed fabric, and
+// fails a request about 2 s after the peer is gone.
+type ConnectOptions struct {
+	TrafficClass uint8  // RoCE v2: the IP header's DSCP and ECN bits
+	SL           uint8  // the service level, up to 15
+	HopLimit     uint8  // 0 means 64
+	PKey         uint16 // the partition; 0 means the port's first
+
+	// ReadDepth is how many of our reads and atomics may be outstanding. 0 means
+	// the most that both devices allow.
+	ReadDepth int
+
+	// AckTimeout is how long to wait before sending again; 0 means 268 ms.
+	AckTimeout time.Duration
+	// Retries is how often to send again before a request fails with
+	// RetryExceeded. 0 means 6, and a negative count means never. The most is 7,
+	// which rxe takes to mean for ever.
+	Retries int
+	// RNRTimer is how long the peer waits when we have no receive posted; 0
+	// means 640 µs.
+	RNRTimer time.Duration
+	// RNRRetries is how often to try a peer that has no receive posted before a
+	// request fails with RNRRetryExceeded. 0 and 7 mean for ever, and a negative
+	// count means never.
+	RNRRetries int
+}
+
+// local is our end of a connection.
+type local struct {
+	Endpoint
+	port, gidIndex int
+	needsGID       bool
+}
+
+// Endpoint returns what the peer needs for its Connect. It chooses the port, GID
+// and MTU as [QPOptions] say, and gives the same answer until the QP is reset.
+// It fails with [ErrPortDown] or [ErrNoGID] if the port is not ready.
+func (qp *QP) Endpoint() (e Endpoint, err error) {
+	err = qp.do("get endpoint", func() error {
+		err := qp.chooseLocal()
+		if err == nil {
+			e = qp.local.Endpoint
+		}
+		return err
+	})
+	return e, err
+}
+
+func (qp *QP) chooseLocal() error {
+	if qp.local != nil {
+		return nil
+	}
+	c := qp.ctx
+	number, port, err := c.activePort(qp.opts.Port)
+	if err != nil {
+		return err
+	}
+	entries, err := c.gids(number)
+	if err != nil {
+		return err
+	}
+	gid, err := chooseGID(entries, qp.opts.GIDIndex)
+	if err != nil {
+		return err
+	}
+	qp.local = &local{
+		Endpoint{
+			GID: gid.GID, LID: port.LID, QPN: qp.number, PSN: rand.Uint32N(max24 + 1),
+			MTU: min(port.MTU, cmp.Or(qp.opts.MTU, port.MTU)), ReadDepth: min(c.limits.MaxPeerReadDepth, 255),
+		},
+		number, gid.Index, port.NeedsGID || qp.opts.GIDIndex != nil,
+	}
+	return nil
+}
+
+// Connect takes the QP from Reset or Init to RTS, opposite the QP whose Endpoint
+// is peer. The peer must call Connect too; a request sent before it has is sent
+// again, within the limits of opts. The peer may do whatever the PD's MRs allow.
+//
+// A QP that has been connected fails with [ErrQPState] until it is Reset. On a
+// port that is not active, Connect fails with [ErrPortDown].
+func (qp *QP) Connect(peer Endpoint, opts ConnectOptions) error {
+	return qp.do("connect QP", func() error {
+		if qp.state > StateInit {
+			return cause.Newf(ErrQPState, "the QP is in %v: Reset it before connecting it again", qp.state)
+		}
+		attr, err := qp.plan(&peer, &opts)
+		if err != nil {
+			return err
+		}
+		from, chosen := qp.state, qp.local
+		for _, step := range [][2]QPState{{StateReset, StateInit}, {StateInit, StateRTR}, {StateRTR, StateRTS}} {
+			mask, _, _ := ib.Transition(qp.qpType, uint8(step[0]), uint8(step[1]))
+			attr.State = step[1]
+			if err := qp.modify(&attr, QPMask(mask)|AttrState); err != nil {
+				if from == StateReset { // leave it as it was, for another try
+					err = errors.Join(err, qp.reset())
+					qp.local = chosen
+				}
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// plan returns the attributes of a connection, checked.
+func (qp *QP) plan(peer *Endpoint, opts *ConnectOptions) (attr QPAttr, err error) {
+	c := qp.ctx
+	if err := peer.check(); err != nil {
+		return attr, err
+	}
+	if err := qp.chooseLocal(); err != nil {
+		return attr, err
+	}
+	own := qp.local
+	if _, _, err := c.activePort(own.port); err != nil {
+		return attr, err
+	}
+	depth := min(c.limits.MaxReadDepth, cmp.Or(peer.ReadDepth, opts.ReadDepth, 1))
+	if err := checkBounds(bound{"ReadDepth", opts.ReadDepth, depth}); err != nil {
+		return attr, err
+	}
+	attr = QPAttr{
+		Access: RemoteRead | RemoteWrite, Port: own.port,
+		Path: Path{Port: own.port, LID: peer.LID, SL: opts.SL},
+		MTU:  min(own.MTU, cmp.Or(peer.MTU, own.MTU)), DestQPN: peer.QPN, RecvPSN: peer.PSN, SendPSN: own.PSN,
+		ReadDepth: cmp.Or(opts.ReadDepth, depth), PeerReadDepth: own.ReadDepth,
+		AckTimeout: cmp.Or(opts.AckTimeout, ib.AckTimeoutOf(16)), Retries: max(cmp.Or(opts.Retries, 6), 0),
+		RNRTimer: cmp.Or(opts.RNRTimer, ib.RNRTimerOf(12)), RNRRetries: max(cmp.Or(opts.RNRRetries, 7), 0),
+	}
+	if c.limits.Atomics != AtomicNone {
+		attr.Access |= RemoteAtomic
+	}
+	// Within an InfiniBand subnet, the LID is enough.
+	if own.needsGID || peer.LID == 0 {
+		p := &attr.Path
+		p.GID, p.GIDIndex, p.HopLimit, p.TrafficClass = peer.GID, own.gidIndex, cmp.Or(opts.HopLimit, 64), opts.TrafficClass
+	}
+	if opts.PKey != 0 {
+		if attr.PKeyIndex, err = c.findPKey(own.port, opts.PKey); err != nil {
+			return attr, err
+		}
+	}
+	_, err = c.encodeAttr(&attr, knownAttrs)
+	return attr, err
+}
+
+// findPKey returns the index of a partition, as a full member if the port is one.
+func (c *Context) findPKey(port int, key uint16) (int, error) {
+	const fullMember = 0x8000
+	keys, err := c.pkeys(port)
+	if err != nil {
+		return 0, err
+	}
+	for _, want := range []uint16{key | fullMember, key &^ fullMember} {
+		if i := slices.Index(keys, want); i >= 0 && key != fullMember {
+			return i, nil
+		}
+	}
+	keys = slices.DeleteFunc(keys, func(k uint16) bool { return k&^fullMember == 0 })
+	return 0, cause.Newf(ErrInvalid, "port %d is not in partition %#04x; it has %#04x", port, key, keys)
+}

@@ -1,0 +1,148 @@
+package uverbs
+
+import (
+	"cmp"
+	"errors"
+	"maps"
+	"slices"
+	"sync"
+	"syscall"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/internal/kernel"
+	"github.com/pureverbs/pureverbs/provider/rxe"
+)
+
+// A Context is an open device. It is safe for concurrent use.
+type Context struct {
+	device Device
+	file   kernel.File
+	driver driver.Device
+	limits DeviceAttr
+
+	events     kernel.EventFile
+	eventsFD   uint32
+	eventsDone chan struct{}
+
+	// life is read-locked by every call on the control path and locked by Close,
+	// so that no command runs on a descriptor that has been given to another file.
+	life   sync.RWMutex
+	closed bool
+
+	mu      sync.Mutex // guards the tree of objects; never held over a command
+	objects map[uint64]*object
+	lastID  uint64
+}
+
+// Open opens the device; the caller must close the Context. If we have no
+// provider for its driver, the error matches errors.ErrUnsupported.
+func (d Device) Open() (*Context, error) {
+	c := &Context{device: d, objects: map[uint64]*object{}, eventsDone: make(chan struct{})}
+	if err := c.open(); err != nil {
+		if c.driver != nil {
+			c.driver.Free()
+		}
+		if c.file != nil {
+			_ = c.file.Close()
+		}
+		return nil, &OpError{"open", d.Name, err}
+	}
+	go c.readEvents()
+	return c, nil
+}
+
+func (c *Context) open() (err error) {
+	info := c.device.info
+	var openProvider func(kernel.Device, kernel.File, driver.Command) (driver.Device, error)
+	switch {
+	case info.Name == "":
+		return cause.New(ErrNoDevice, "this Device did not come from Devices")
+	case info.DriverID == abi.RDMA_DRIVER_RXE:
+		openProvider = rxe.Open
+	default:
+		return cause.Newf(errors.ErrUnsupported, "pureverbs has no provider for driver %s; it has rxe", printable(cmp.Or(info.Driver, "(unknown)")))
+	}
+
+	if c.file, err = c.device.host.kernel().Open(info); err != nil {
+		err = hint(err, syscall.ENOENT, "in a container, pass the node in, as with docker run --device /dev/infiniband")
+		err = hint(err, syscall.EACCES, "this user needs read and write access to the node; rdma-core's udev rules grant it")
+		return hint(err, syscall.EPERM, "the container's device cgroup must allow the node, as with docker run --device")
+	}
+	var vectors uint32
+	var support uint64
+	c.driver, err = openProvider(info, c.file, func(in, out []byte) error {
+		return c.file.Ioctl(c.command(abi.UVERBS_OBJECT_DEVICE, abi.UVERBS_METHOD_GET_CONTEXT).
+			Out(abi.UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, abi.Bytes(&vectors)).
+			Out(abi.UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, abi.Bytes(&support)).
+			DriverData(in, out))
+	})
+	if err != nil {
+		return hint(err, syscall.EPROTONOSUPPORT, "pureverbs needs Linux 6.1 or later")
+	}
+	if c.limits, err = c.queryDevice(); err != nil {
+		return err
+	}
+	c.limits.CompVectors = int(vectors)
+
+	alloc := c.command(abi.UVERBS_OBJECT_ASYNC_EVENT, abi.UVERBS_METHOD_ASYNC_EVENT_ALLOC).Handle(abi.UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE, 0)
+	if err := c.file.Ioctl(alloc); err != nil {
+		return err
+	}
+	c.eventsFD = alloc.Created()
+	c.events, err = c.file.Events(c.eventsFD)
+	return err
+}
+
+// Device returns the device that c is open on.
+func (c *Context) Device() Device { return c.device }
+
+// Close closes every object in the context, and then the device. Memory from
+// [PD.Alloc] is released with its MR.
+func (c *Context) Close() error {
+	c.life.Lock()
+	defer c.life.Unlock()
+	if c.closed {
+		return nil
+	}
+	c.closed = true
+	errs := []error{c.events.Close()}
+	<-c.eventsDone
+
+	// An object is newer than those that it depends on.
+	for _, id := range slices.Backward(slices.Sorted(maps.Keys(c.objects))) {
+		errs = append(errs, c.objects[id].destroy(true))
+	}
+	c.driver.Free()
+	errs = append(errs, c.file.Close())
+	c.objects = nil
+	return c.fail("close", errors.Join(errs...))
+}
+
+// do runs one call of the control path, and names it in the error.
+func (c *Context) do(op string, call func() error) error {
+	c.life.RLock()
+	defer c.life.RUnlock()
+	if c.closed {
+		return c.fail(op, cause.New(ErrClosed, "the context is closed"))
+	}
+	return c.fail(op, call())
+}
+
+func (c *Context) fail(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &OpError{op, c.device.Name, err}
+}
+
+// command starts a native method.
+func (c *Context) command(object, method uint16) *abi.Command {
+	return abi.NewCommand(c.device.info.DriverID, object, method)
+}
+
+// write starts a command for which the kernel has no native method.
+func (c *Context) write(op uint32, request, response []byte) *abi.Command {
+	return abi.NewWrite(c.device.info.DriverID, op, request, response)
+}

@@ -1,0 +1,144 @@
+package uverbs
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/provider/rxe"
+)
+
+// CQOptions describe a completion queue. The zero value works.
+type CQOptions struct {
+	// Size is the least number of completions to hold; 0 means 1024. Allow one
+	// for every request that can be outstanding on the CQ's queues: even an
+	// unsignaled request completes when its QP fails.
+	Size int
+	// Vector is the interrupt vector that wakes Wait, below
+	// DeviceAttr.CompVectors.
+	Vector int
+	// SolicitedOnly makes a sleeping Wait wake only for a receive that was sent
+	// with Solicited, or for a failure.
+	SolicitedOnly bool
+}
+
+// A CQ is a completion queue. Poll and Wait are for one goroutine at a time;
+// the other methods are safe from any. A CQ holds one file descriptor.
+type CQ struct {
+	rxe *rxe.CQ
+
+	object
+	driver driver.CQ
+	size   int
+	waiter waiter
+}
+
+// CreateCQ creates a completion queue. A Size or Vector that the device cannot
+// give fails with [ErrLimit].
+func (c *Context) CreateCQ(opts CQOptions) (*CQ, error) {
+	cq := &CQ{object: object{kind: "CQ"}}
+	cq.waiter.solicitedOnly = opts.SolicitedOnly
+	err := c.create("create CQ", &cq.object, cq, nil, func() error {
+		err := checkBounds(bound{"Size", opts.Size, c.limits.MaxCQSize}, bound{"Vector", opts.Vector, c.limits.CompVectors - 1})
+		if err != nil {
+			return err
+		}
+		var channel abi.CreateCompChannelResp
+		err = c.file.Ioctl(c.write(abi.IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, abi.Bytes(new(abi.CreateCompChannel)), abi.Bytes(&channel)))
+		if err != nil {
+			return hint(err, syscall.EMFILE, "each CQ holds a descriptor; raise ulimit -n, or share CQs")
+		}
+		if cq.waiter.events, err = c.file.Events(channel.FD); err != nil {
+			return err
+		}
+		if err := cq.build(opts, channel.FD); err != nil {
+			return errors.Join(err, cq.waiter.events.Close())
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return cq, nil
+}
+
+func (cq *CQ) build(opts CQOptions, channel uint32) (err error) {
+	c := cq.ctx
+	spec := driver.CQSpec{Size: uint32(cmp.Or(opts.Size, 1024))}
+	created := false
+	cq.driver, err = c.driver.CreateCQ(&spec, func(in, out []byte) error {
+		var size uint32
+		vector := uint32(opts.Vector)
+		create := c.command(abi.UVERBS_OBJECT_CQ, abi.UVERBS_METHOD_CQ_CREATE).
+			Handle(abi.UVERBS_ATTR_CREATE_CQ_HANDLE, 0).
+			Out(abi.UVERBS_ATTR_CREATE_CQ_RESP_CQE, abi.Bytes(&size)).
+			In(abi.UVERBS_ATTR_CREATE_CQ_CQE, abi.Bytes(&spec.Size)).
+			In(abi.UVERBS_ATTR_CREATE_CQ_USER_HANDLE, abi.Bytes(&cq.id)).
+			Handle(abi.UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL, channel).
+			In(abi.UVERBS_ATTR_CREATE_CQ_COMP_VECTOR, abi.Bytes(&vector)).
+			Handle(abi.UVERBS_ATTR_CREATE_CQ_EVENT_FD, c.eventsFD).
+			DriverData(in, out)
+		err := c.file.Ioctl(create)
+		created, cq.handle, spec.Handle = err == nil, create.Created(), create.Created()
+		return err
+	})
+	if err != nil {
+		if created {
+			err = errors.Join(err, cq.destroyCQ())
+		}
+		return err
+	}
+	cq.size = int(spec.Size)
+	cq.rxe, _ = cq.driver.(*rxe.CQ)
+	return nil
+}
+
+// Size returns the number of completions that the CQ holds, which may be more
+// than was asked for.
+func (cq *CQ) Size() int { return cq.size }
+
+// Poll moves up to len(wcs) completions into wcs, and returns their count. It
+// does not block or allocate. A request that failed is a completion like any
+// other: check each with WC.Err. The error is [ErrClosed] or [ErrOverrun], and
+// lasts.
+//
+// A goroutine that spins on Poll holds its CPU. Unless it has one to itself, call
+// runtime.Gosched now and then, or use [CQ.Wait].
+func (cq *CQ) Poll(wcs []WC) (int, error) { return cq.rxe.Poll(wcs) }
+
+// String names the CQ.
+func (cq *CQ) String() string { return fmt.Sprintf("CQ %d", cq.handle) }
+
+// Close destroys the CQ and wakes Wait. While a QP uses it, it fails with
+// [ErrInUse].
+func (cq *CQ) Close() error { return cq.close() }
+
+// shut makes Poll and Wait return err from now on. Only ErrClosed replaces an
+// earlier error.
+func (cq *CQ) shut(err error) {
+	g := cq.driver.Gate()
+	g.Stop()
+	if cq.waiter.events.Close() == nil || errors.Is(err, ErrClosed) {
+		g.Shut(err)
+	} else {
+		g.Resume()
+	}
+}
+
+// release shuts the gate first, so that Wait cannot arm a handle that has passed
+// to another CQ. That cannot be undone, but the kernel has no reason left to
+// refuse.
+func (cq *CQ) release(bool) error {
+	cq.shut(ErrClosed)
+	cq.waiter.forget()
+	err := cq.destroyCQ()
+	cq.driver.Free()
+	return err
+}
+
+func (cq *CQ) destroyCQ() error {
+	return cq.destroyKernel(abi.UVERBS_OBJECT_CQ, abi.UVERBS_METHOD_CQ_DESTROY, eventCounts())
+}

@@ -1,0 +1,109 @@
+package uverbs
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/kernel"
+)
+
+// A Host is a machine with RDMA devices. A nil *Host is this machine.
+type Host kernel.Handle
+
+func (h *Host) kernel() kernel.Host { return (*kernel.Handle)(h).Host() }
+
+// A Device is an RDMA device that a Host lists. Its text comes from the kernel,
+// unescaped.
+type Device struct {
+	Name   string // such as mlx5_0
+	Node   string // its file in /dev/infiniband, such as uverbs0
+	Driver string // such as mlx5 or rxe; empty if unknown
+	GUID   GUID
+
+	host *Host
+	info kernel.Device
+}
+
+// Devices lists this machine's devices, as [Host.Devices] does.
+func Devices() ([]Device, error) { return (*Host)(nil).Devices() }
+
+// Open opens a device of this machine, as [Host.Open] does.
+func Open(name string) (*Context, error) { return (*Host)(nil).Open(name) }
+
+// Devices lists the devices by name. It includes those that will not open, such
+// as one whose node a container lacks. Finding none is not an error.
+func (h *Host) Devices() ([]Device, error) {
+	found, err := h.kernel().Devices()
+	if err != nil {
+		return nil, &OpError{Op: "list RDMA devices", Err: err}
+	}
+	var devices []Device
+	for _, info := range found {
+		guid, _ := kernel.ReadAttr(h.kernel().Sysfs(), info.Dir(), "node_guid") // a container may lack sysfs
+		devices = append(devices, Device{info.Name, info.Node, info.Driver, parseGUID(guid), h, info})
+	}
+	slices.SortFunc(devices, func(a, b Device) int { // mlx5_2 comes before mlx5_10
+		const digits = "0123456789"
+		return cmp.Or(cmp.Compare(strings.TrimRight(a.Name, digits), strings.TrimRight(b.Name, digits)),
+			cmp.Compare(len(a.Name), len(b.Name)), cmp.Compare(a.Name, b.Name))
+	})
+	return devices, nil
+}
+
+// Open opens the device with the given name. An empty name means the first
+// device that opens and has an active port. If there is no such device, the
+// error matches [ErrNoDevice] and says what to do. The caller must close the
+// Context.
+func (h *Host) Open(name string) (*Context, error) {
+	devices, err := h.Devices()
+	if err != nil {
+		return nil, err
+	}
+	var names []string
+	var failures []error
+	for _, d := range devices {
+		names = append(names, printable(d.Name))
+		if name != "" && d.Name == name {
+			return d.Open()
+		}
+		if name == "" {
+			c, err := d.openActive()
+			if err == nil {
+				return c, nil
+			}
+			failures = append(failures, err)
+		}
+	}
+	switch {
+	case len(devices) == 0:
+		err = cause.New(ErrNoDevice, h.whyNoDevices())
+	case name != "":
+		err = cause.Newf(ErrNoDevice, "no RDMA device is named %q; this host has %s", name, strings.Join(names, ", "))
+	default:
+		all := errors.Join(failures...)
+		err = cause.New(errors.Join(ErrNoDevice, all), "no RDMA device can be used: "+strings.ReplaceAll(all.Error(), "\n", "; "))
+	}
+	return nil, &OpError{Op: "open", Err: err}
+}
+
+func (d Device) openActive() (*Context, error) {
+	c, err := d.Open()
+	if err != nil {
+		return nil, err
+	}
+	if err := c.do("choose port", func() error { _, _, err := c.activePort(0); return err }); err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return c, nil
+}
+
+func (h *Host) whyNoDevices() string {
+	const softRoCE = "for a software device, run as root: modprobe rdma_rxe && rdma link add rxe0 type rxe netdev eth0"
+	if _, err := kernel.ReadAttr(h.kernel().Sysfs(), "class/infiniband_verbs/abi_version"); err != nil {
+		return "no RDMA device: the kernel's ib_uverbs module is not loaded; with a card, run modprobe ib_uverbs and load the card's driver; " + softRoCE
+	}
+	return "no RDMA device: load the card's driver (mlx5_ib), or give the device to this container's network namespace; " + softRoCE
+}

@@ -1,0 +1,153 @@
+package uverbs
+
+import (
+	"errors"
+	"syscall"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/ib"
+)
+
+// Modify sets the attributes in mask: one of the steps that [QP.Connect] takes.
+// Besides AttrState, the steps need:
+//
+//	to Init  Access, Port, PKeyIndex
+//	to RTR   Path, MTU, DestQPN, RecvPSN, PeerReadDepth, RNRTimer
+//	to RTS   SendPSN, ReadDepth, AckTimeout, Retries, RNRRetries
+//
+// A transition that does not exist fails with [ErrQPState]. A missing or stray
+// attribute fails with [ErrInvalid], and is named. Moving to Error flushes every
+// request. On RoCE, moving to RTR looks up the peer, which can take a second.
+func (qp *QP) Modify(attr QPAttr, mask QPMask) error {
+	return qp.do("modify QP", func() error { return qp.modify(&attr, mask) })
+}
+
+// Reset returns the QP to the Reset state, from any other, to be connected anew
+// with a new Endpoint. Its requests end as at Close. It is safe while other
+// goroutines post to the QP or poll its CQs.
+func (qp *QP) Reset() error {
+	return qp.do("reset QP", qp.reset)
+}
+
+func (qp *QP) reset() error { return qp.modify(&QPAttr{State: StateReset}, AttrState) }
+
+// Query returns the QP's attributes as the device has them.
+func (qp *QP) Query() (attr QPAttr, err error) {
+	err = qp.do("query QP", func() (err error) {
+		attr, err = qp.query()
+		return err
+	})
+	return attr, err
+}
+
+func (qp *QP) query() (QPAttr, error) {
+	request := abi.QueryQP{QPHandle: qp.handle, AttrMask: uint32(knownAttrs)}
+	var resp abi.QueryQPResp
+	if err := qp.ctx.file.Ioctl(qp.ctx.write(abi.IB_USER_VERBS_CMD_QUERY_QP, abi.Bytes(&request), abi.Bytes(&resp))); err != nil {
+		return QPAttr{}, err
+	}
+	qp.state = QPState(resp.QPState)
+	return decodeAttr(&resp), nil
+}
+
+func (qp *QP) modify(attr *QPAttr, mask QPMask) error {
+	c := qp.ctx
+	request, err := c.encodeAttr(attr, mask)
+	if err != nil {
+		return err
+	}
+	request.QPHandle = qp.handle
+	to, err := qp.checkTransition(attr, mask)
+	if err != nil {
+		return qp.explain(err, attr, mask)
+	}
+
+	send, recv := qp.driver.Queues()
+	if to == StateReset {
+		send.Gate.Stop()
+		defer send.Gate.Resume()
+		recv.Gate.Stop()
+		defer recv.Gate.Resume()
+	}
+	err = qp.driver.Modify(uint8(to), func(in, out []byte) error {
+		return c.file.Ioctl(c.write(abi.IB_USER_VERBS_CMD_MODIFY_QP, abi.Bytes(&request), nil).DriverData(in, out))
+	})
+	if err != nil {
+		return qp.explain(err, attr, mask)
+	}
+	if to == StateReset {
+		qp.purge()
+		qp.driver.Rewind()
+		qp.local = nil
+	}
+	qp.state = to
+	send.Accept(to >= StateRTS)
+	recv.Accept(to >= StateInit)
+	return nil
+}
+
+// checkTransition applies the kernel's rules, to which its own answer is only
+// EINVAL. It returns the state that the QP would be left in.
+func (qp *QP) checkTransition(attr *QPAttr, mask QPMask) (QPState, error) {
+	from, to := qp.state, qp.state
+	if mask&AttrState != 0 {
+		to = attr.State
+	}
+	required, optional, ok := ib.Transition(qp.qpType, uint8(from), uint8(to))
+	if !ok {
+		return 0, cause.Newf(ErrQPState, "a QP cannot go from %v to %v: the order is Reset, Init, RTR, RTS, and Reset starts over", from, to)
+	}
+	if missing := QPMask(required) &^ mask; missing != 0 {
+		return 0, cause.Newf(ErrInvalid, "going from %v to %v also needs %v", from, to, missing)
+	}
+	if stray := mask &^ (QPMask(required|optional|ib.State) & knownAttrs); stray != 0 {
+		return 0, cause.Newf(ErrInvalid, "going from %v to %v does not take %v", from, to, stray)
+	}
+	return to, nil
+}
+
+// explain finds the cause of a refused modify.
+func (qp *QP) explain(err error, attr *QPAttr, mask QPMask) error {
+	if _, queryErr := qp.query(); queryErr == nil { // the QP may have failed meanwhile
+		if _, err := qp.checkTransition(attr, mask); err != nil {
+			return err
+		}
+	}
+	if mask&AttrPath != 0 {
+		return qp.ctx.explainPath(err, &attr.Path)
+	}
+	if mask&AttrPKeyIndex != 0 {
+		return hint(err, syscall.EINVAL, "PKeyIndex may be beyond the port's table")
+	}
+	return err
+}
+
+// explainPath finds why the kernel refused a path.
+func (c *Context) explainPath(err error, p *Path) error {
+	_, port, portErr := c.activePort(p.Port)
+	if portErr != nil {
+		return portErr
+	}
+	if p.GID == (GID{}) {
+		if port.NeedsGID {
+			return cause.New(ErrInvalid, "the peer has no GID, and this port needs one; a stock tool sends its GID only when given an index")
+		}
+		return err
+	}
+	entries, gidErr := c.gids(p.Port)
+	if gidErr != nil {
+		return err
+	}
+	own, gidErr := chooseGID(entries, &p.GIDIndex)
+	switch {
+	case gidErr != nil:
+		return gidErr
+	case own.GID.Addr().Is4() != p.GID.Addr().Is4():
+		return cause.Newf(ErrInvalid, "our GID %v (index %d) and the peer's %v are not both IPv4 or both IPv6; choose another GID index at one end",
+			own.GID, own.Index, p.GID)
+	case errors.Is(err, syscall.ETIMEDOUT), errors.Is(err, syscall.EHOSTUNREACH), errors.Is(err, syscall.ENETUNREACH):
+		return cause.Newf(err, "%v: %v cannot be reached from %v; check the route with ping", err, p.GID.Addr(), own.GID.Addr())
+	}
+	return hint(err, syscall.EINVAL, "check that Path.Port is the QP's port, and that there is a route to the peer")
+}

@@ -1,0 +1,173 @@
+package uverbs
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"syscall"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/region"
+	"github.com/pureverbs/pureverbs/mmio"
+)
+
+// Access says what may be done to an MR, or through a QP. The local device may
+// always read an MR.
+type Access uint32
+
+// The kinds of access, which may be combined. On an MR, RemoteWrite and
+// RemoteAtomic need LocalWrite too.
+const (
+	LocalWrite   Access = abi.IB_UVERBS_ACCESS_LOCAL_WRITE // receives, reads and atomics may fill it
+	RemoteWrite  Access = abi.IB_UVERBS_ACCESS_REMOTE_WRITE
+	RemoteRead   Access = abi.IB_UVERBS_ACCESS_REMOTE_READ
+	RemoteAtomic Access = abi.IB_UVERBS_ACCESS_REMOTE_ATOMIC
+
+	remoteAccess = RemoteWrite | RemoteRead | RemoteAtomic
+	knownAccess  = LocalWrite | remoteAccess
+)
+
+// String lists the flags, such as LocalWrite|RemoteRead.
+func (a Access) String() string {
+	return flagNames(uint32(a), "LocalWrite", "RemoteWrite", "RemoteRead", "RemoteAtomic")
+}
+
+// flagNames joins the names of the bits set, counting from bit 0.
+func flagNames(flags uint32, names ...string) string {
+	var set []string
+	for bit, name := range names {
+		if flags&(1<<bit) != 0 && name != "" {
+			set = append(set, name)
+			flags &^= 1 << bit
+		}
+	}
+	if flags != 0 || set == nil {
+		set = append(set, fmt.Sprintf("%#x", flags))
+	}
+	return strings.Join(set, "|")
+}
+
+// An MR is a memory region: bytes that are pinned for the device, and count
+// against the process's locked-memory limit. It is safe for concurrent use.
+type MR struct {
+	object
+	region region.Region
+	access Access
+	owned  bool // whether Close frees the memory
+}
+
+// Alloc registers size zeroed bytes, page-aligned and off the Go heap. They
+// belong to the MR: once it or its context is closed, touching them faults.
+func (pd *PD) Alloc(size int, access Access) (*MR, error) {
+	if err := pd.checkMR(size, access); err != nil {
+		return nil, pd.ctx.fail(opRegister, err)
+	}
+	memory, err := mmio.Alloc(size)
+	if err != nil {
+		return nil, pd.ctx.fail(opRegister, fmt.Errorf("allocate %d bytes: %w", size, err))
+	}
+	mr, err := pd.register(memory, access, true)
+	if err != nil {
+		_ = mmio.Free(memory)
+	}
+	return mr, err
+}
+
+// Register registers the caller's bytes, from the Go heap or a mapping. The MR
+// keeps heap memory alive until it is closed; a mapping is the caller's to keep.
+// An empty b gives [ErrEmptyBuffer].
+func (pd *PD) Register(b []byte, access Access) (*MR, error) {
+	if err := pd.checkMR(len(b), access); err != nil {
+		return nil, pd.ctx.fail(opRegister, err)
+	}
+	return pd.register(b[:len(b):len(b)], access, false)
+}
+
+const opRegister = "register MR"
+
+func (pd *PD) checkMR(size int, access Access) error {
+	switch limit := pd.ctx.limits.MaxMRSize; {
+	case size == 0:
+		return ErrEmptyBuffer
+	case size < 0:
+		return cause.Newf(ErrInvalid, "the size is negative: %d", size)
+	case uint64(size) > limit:
+		return cause.Newf(ErrLimit, "the size is %d, and the limit is %d", size, limit)
+	case access&^knownAccess != 0:
+		return cause.Newf(ErrInvalid, "unknown access %v", access&^knownAccess)
+	case access&(RemoteWrite|RemoteAtomic) != 0 && access&LocalWrite == 0:
+		return cause.Newf(ErrInvalid, "access %v needs LocalWrite too", access)
+	}
+	return nil
+}
+
+func (pd *PD) register(memory []byte, access Access, owned bool) (*MR, error) {
+	c := pd.ctx
+	mr := &MR{object: object{kind: "MR"}, access: access, owned: owned}
+	r := &mr.region
+	r.Memory = memory // this store also keeps the bytes off the caller's stack
+	r.IOVA = mmio.Address(memory)
+	err := c.create(opRegister, &mr.object, mr, []*object{&pd.object}, func() error {
+		request := abi.RegMR{Start: mmio.Address(memory), Length: uint64(len(memory)), HcaVa: r.IOVA, PDHandle: pd.handle, AccessFlags: uint32(access)}
+		var resp abi.RegMRResp
+		if err := c.file.Ioctl(c.write(abi.IB_USER_VERBS_CMD_REG_MR, abi.Bytes(&request), abi.Bytes(&resp))); err != nil {
+			memlock := fmt.Sprintf("pinning %d bytes may be over the locked-memory limit; see ulimit -l", len(memory))
+			err = hint(hint(err, syscall.ENOMEM, memlock), syscall.EPERM, memlock)
+			return hint(err, syscall.EFAULT, "the memory is not mapped, or is read-only and the access is not")
+		}
+		mr.handle, r.LKey, r.RKey = resp.MRHandle, resp.Lkey, resp.Rkey
+		r.Open(pd.number, access&LocalWrite != 0)
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	return mr, nil
+}
+
+// Bytes returns the registered memory, or nil once the MR is closed.
+func (mr *MR) Bytes() []byte {
+	if mr.region.Closed() {
+		return nil
+	}
+	return mr.region.Memory
+}
+
+// Len returns the size in bytes.
+func (mr *MR) Len() int { return len(mr.region.Memory) }
+
+// Slice returns length bytes of the MR, from offset, for a request. If those are
+// not all within the MR, or come to 2 GiB or more, the Buf has no bytes, and
+// posting it fails with [ErrOutOfRange].
+func (mr *MR) Slice(offset, length int) Buf { return Buf(mr.region.Slice(offset, length)) }
+
+// Remote returns what a peer needs to reach the MR: the address of its first
+// byte, and its rkey.
+func (mr *MR) Remote() Remote { return Remote{Addr: mr.region.IOVA, Key: mr.region.RKey} }
+
+// LKey returns the key by which local requests name the MR. A Buf carries it.
+func (mr *MR) LKey() uint32 { return mr.region.LKey }
+
+// Access returns the access that the MR was registered with.
+func (mr *MR) Access() Access { return mr.access }
+
+// String names the MR.
+func (mr *MR) String() string { return fmt.Sprintf("MR %#x (%d bytes)", mr.LKey(), mr.Len()) }
+
+// Close deregisters the memory, and frees it if it came from Alloc. Posting one
+// of its Bufs then fails with [ErrClosed], and a request that is already posted
+// may complete with an error.
+func (mr *MR) Close() error { return mr.close() }
+
+func (mr *MR) release(force bool) error {
+	err := mr.destroyKernel(abi.UVERBS_OBJECT_MR, abi.UVERBS_METHOD_MR_DESTROY, nil)
+	if err != nil && !force {
+		return err
+	}
+	mr.region.Close()
+	if mr.owned {
+		err = errors.Join(err, mmio.Free(mr.region.Memory))
+	}
+	return err
+}

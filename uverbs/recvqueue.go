@@ -1,0 +1,21 @@
+package uverbs
+
+import "github.com/pureverbs/pureverbs/provider/rxe"
+
+// A RecvQueue takes the buffers that the peer's sends will fill, in order. It is
+// for one goroutine at a time.
+//
+// A receive is live as soon as it is posted, with no doorbell, and always gives
+// a completion. Its Bufs need LocalWrite, and are on loan until then. Posting
+// does not block or allocate. The QP must be past Reset, or the error is
+// [ErrQPState].
+type RecvQueue struct {
+	rxe *rxe.QP
+}
+
+// Recv posts a receive into buf. The zero Buf is enough for a write with
+// immediate data, or a send with no bytes.
+func (q *RecvQueue) Recv(id uint64, buf Buf) error { return q.rxe.Recv(id, buf) }
+
+// Post posts one receive that scatters a message over bufs, in order.
+func (q *RecvQueue) Post(id uint64, bufs ...Buf) error { return q.rxe.PostRecv(id, bufs) }

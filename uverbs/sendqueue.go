@@ -1,0 +1,74 @@
+package uverbs
+
+import "github.com/pureverbs/pureverbs/provider/rxe"
+
+// A SendQueue takes a QP's outgoing requests. It is for one goroutine at a time.
+//
+// Each method but Submit writes one whole request, or nothing and says why. None
+// blocks or allocates. Requests start at [SendQueue.Submit], and complete in
+// order. id is the caller's own, and comes back in the completion.
+//
+// A request holds its place in the queue, and its Bufs stay on loan, until its
+// completion or a later one has been polled. Only a Signaled request gives a
+// completion on success, so signal at least one in every QPCaps.SendDepth.
+//
+// The QP must have reached RTS, or the error is [ErrQPState]. After a failure,
+// requests are still taken, and complete as [Flushed].
+type SendQueue struct {
+	rxe *rxe.QP
+}
+
+// Post writes a request in its general form, as for a gather list.
+func (q *SendQueue) Post(wr *SendWR) error { return q.rxe.PostSend(wr) }
+
+// Submit starts every request written since the last call, with one doorbell.
+func (q *SendQueue) Submit() error { return q.rxe.Submit() }
+
+// Send sends buf to the peer's next receive.
+func (q *SendQueue) Send(id uint64, buf Buf, flags SendFlags) error {
+	return q.Post(&SendWR{ID: id, Op: OpSend, Flags: flags, Bufs: []Buf{buf}})
+}
+
+// SendImm is Send with 32 bits that arrive in the peer's completion.
+func (q *SendQueue) SendImm(id uint64, buf Buf, imm uint32, flags SendFlags) error {
+	return q.Post(&SendWR{ID: id, Op: OpSendImm, Flags: flags, Bufs: []Buf{buf}, Imm: imm})
+}
+
+// SendInline sends up to QPCaps.Inline bytes from any memory. They are copied
+// before it returns.
+func (q *SendQueue) SendInline(id uint64, data []byte, flags SendFlags) error {
+	return q.Post(&SendWR{ID: id, Op: OpSend, Flags: flags, Inline: data})
+}
+
+// Write writes buf to the peer's memory. The peer sees no completion.
+func (q *SendQueue) Write(id uint64, buf Buf, to Remote, flags SendFlags) error {
+	return q.Post(&SendWR{ID: id, Op: OpWrite, Flags: flags, Bufs: []Buf{buf}, Remote: to})
+}
+
+// WriteImm is Write, and then completes the peer's next receive with imm.
+func (q *SendQueue) WriteImm(id uint64, buf Buf, to Remote, imm uint32, flags SendFlags) error {
+	return q.Post(&SendWR{ID: id, Op: OpWriteImm, Flags: flags, Bufs: []Buf{buf}, Remote: to, Imm: imm})
+}
+
+// WriteInline writes up to QPCaps.Inline bytes from any memory. They are copied
+// before it returns.
+func (q *SendQueue) WriteInline(id uint64, data []byte, to Remote, flags SendFlags) error {
+	return q.Post(&SendWR{ID: id, Op: OpWrite, Flags: flags, Inline: data, Remote: to})
+}
+
+// Read fills buf from the peer's memory.
+func (q *SendQueue) Read(id uint64, buf Buf, from Remote, flags SendFlags) error {
+	return q.Post(&SendWR{ID: id, Op: OpRead, Flags: flags, Bufs: []Buf{buf}, Remote: from})
+}
+
+// CompareSwap atomically stores swap in the peer's 8-byte word if it holds
+// compare. old, of 8 bytes, gets what the word held, in host order.
+func (q *SendQueue) CompareSwap(id uint64, old Buf, word Remote, compare, swap uint64, flags SendFlags) error {
+	return q.Post(&SendWR{ID: id, Op: OpCompareSwap, Flags: flags, Bufs: []Buf{old}, Remote: word, Compare: compare, Swap: swap})
+}
+
+// FetchAdd atomically adds to the peer's 8-byte word. old, of 8 bytes, gets what
+// the word held, in host order.
+func (q *SendQueue) FetchAdd(id uint64, old Buf, word Remote, add uint64, flags SendFlags) error {
+	return q.Post(&SendWR{ID: id, Op: OpFetchAdd, Flags: flags, Bufs: []Buf{old}, Remote: word, Add: add})
+}

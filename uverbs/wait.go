@@ -1,0 +1,112 @@
+package uverbs
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/kernel"
+)
+
+var errNoRoom = cause.New(ErrInvalid, "Wait needs room for at least one completion")
+
+// Wait is Poll, but parks the goroutine until there is a completion. It returns
+// ctx.Err() if ctx ends first, and [ErrClosed] if the CQ is closed. There are no
+// events to arm or acknowledge. It allocates only when it sleeps under a
+// different ctx than last time.
+func (cq *CQ) Wait(ctx context.Context, wcs []WC) (int, error) {
+	if len(wcs) == 0 {
+		return 0, errNoRoom
+	}
+	w := &cq.waiter
+	for {
+		n, err := cq.Poll(wcs)
+		if n > 0 || err != nil {
+			return n, err
+		}
+		if err := ctx.Err(); err != nil {
+			return 0, err
+		}
+		// Arming raises no event for a completion that is already there, so it
+		// is followed by another poll.
+		if !w.armed {
+			err = cq.arm()
+		} else {
+			err = cq.sleep(ctx)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+}
+
+// A waiter is a CQ's completion channel, and what Wait knows of it.
+type waiter struct {
+	events        kernel.EventFile
+	event         abi.CompEventDesc
+	solicitedOnly bool
+	armed         bool // an event is asked for, and not yet read
+
+	mu      sync.Mutex      // guards unwatch
+	watched <-chan struct{} // the Done channel whose closing interrupts a read
+	unwatch func() bool
+}
+
+func (cq *CQ) arm() error {
+	g := cq.driver.Gate()
+	if err := g.Wait(); err != nil {
+		return err
+	}
+	defer g.Leave()
+	err := cq.driver.Arm(cq.waiter.solicitedOnly)
+	cq.waiter.armed = err == nil
+	return cq.ctx.fail("arm CQ", err)
+}
+
+// sleep returns nil when there is reason to look at the CQ and ctx again.
+func (cq *CQ) sleep(ctx context.Context) error {
+	w := &cq.waiter
+	w.watch(ctx)
+	_, err := w.events.Read(abi.Bytes(&w.event))
+	switch {
+	case err == nil:
+		w.armed = false
+		cq.driver.Notified()
+		return nil
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		// ctx has ended, or an earlier one did. The caller looks at ctx after
+		// this, so its own interruption cannot be lost here.
+		_ = w.events.SetReadDeadline(time.Time{})
+		return nil
+	}
+	if shut := cq.driver.Gate().Err(); shut != nil {
+		return shut
+	}
+	return cq.ctx.fail("wait on CQ", err)
+}
+
+// watch makes the end of ctx interrupt a read. That stays in place for the next
+// Wait, which most often has the same ctx.
+func (w *waiter) watch(ctx context.Context) {
+	done := ctx.Done()
+	if done == nil || done == w.watched {
+		return
+	}
+	w.forget()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.watched = done
+	w.unwatch = context.AfterFunc(ctx, func() { _ = w.events.SetReadDeadline(time.Unix(1, 0)) })
+}
+
+func (w *waiter) forget() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.unwatch != nil {
+		w.unwatch()
+	}
+}
