@@ -16,7 +16,7 @@ import (
 type ConnectOptions struct {
 	TrafficClass uint8  // RoCE v2: the IP header's DSCP and ECN bits
 	SL           uint8  // the service level, up to 15
-	HopLimit     uint8  // 0 means 64
+	HopLimit     uint8  // 0 means 64; on RoCE v2, Linux puts the route's in its place
 	PKey         uint16 // the partition; 0 means the port's first
 
 	// ReadDepth is how many of our reads and atomics may be outstanding. 0 means

@@ -140,5 +140,5 @@ func (cq *CQ) release(bool) error {
 }
 
 func (cq *CQ) destroyCQ() error {
-	return cq.destroyKernel(abi.UVERBS_OBJECT_CQ, abi.UVERBS_METHOD_CQ_DESTROY, eventCounts())
+	return cq.destroyKernel(abi.UVERBS_OBJECT_CQ, abi.UVERBS_METHOD_CQ_DESTROY, abi.Bytes(new(abi.DestroyCQResp)))
 }

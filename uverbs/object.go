@@ -150,7 +150,9 @@ func (o *object) destroy(force bool) error {
 }
 
 // destroyKernel runs the method that destroys o. Each takes the handle as
-// attribute 0, and some need room for a response as attribute 1.
+// attribute 0, and some need room for a response as attribute 1. That counts the
+// events to acknowledge, which we have no need for: an event names its object by
+// an id that is never reused.
 func (o *object) destroyKernel(object, method uint16, response []byte) error {
 	err := o.ctx.file.Ioctl(o.ctx.command(object, method).Handle(0, o.handle).Out(1, response))
 	if errors.Is(err, syscall.EIO) { // the device is gone, and the object with it
@@ -158,7 +160,3 @@ func (o *object) destroyKernel(object, method uint16, response []byte) error {
 	}
 	return err
 }
-
-// eventCounts is room for the response of a destroy method. It counts events to
-// acknowledge, which we have no need for: an event names its object by id.
-func eventCounts() []byte { return abi.Bytes(new(abi.DestroyCQResp)) }

@@ -190,7 +190,7 @@ func (qp *QP) release(force bool) error {
 }
 
 func (qp *QP) destroyQP(_, _ []byte) error {
-	return qp.destroyKernel(abi.UVERBS_OBJECT_QP, abi.UVERBS_METHOD_QP_DESTROY, eventCounts())
+	return qp.destroyKernel(abi.UVERBS_OBJECT_QP, abi.UVERBS_METHOD_QP_DESTROY, abi.Bytes(new(abi.DestroyQPResp)))
 }
 
 // purge drops the QP's completions from its CQs. Once it returns, no poll looks
