@@ -6,7 +6,6 @@ import (
 	"sync"
 	"syscall"
 
-	"github.com/pureverbs/pureverbs/abi"
 	"github.com/pureverbs/pureverbs/internal/cause"
 )
 

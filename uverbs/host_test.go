@@ -1,0 +1,47 @@
+package uverbs
+
+import (
+	"errors"
+	"io/fs"
+	"strings"
+	"testing"
+	"testing/fstest"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/kernel"
+)
+
+// listOnly is a host whose devices have no nodes.
+type listOnly struct {
+	kernel.Host
+	devices []kernel.Device
+}
+
+func (h listOnly) Devices() ([]kernel.Device, error) { return h.devices, nil }
+func (listOnly) Sysfs() fs.FS                        { return fstest.MapFS{} }
+
+func hostOf(devices ...kernel.Device) *Host {
+	return (*Host)(kernel.NewHandle(listOnly{devices: devices}))
+}
+
+func TestOpenSaysWhyNot(t *testing.T) {
+	efa := func(name string) kernel.Device {
+		return kernel.Device{Name: name, Driver: "efa", DriverID: abi.RDMA_DRIVER_EFA}
+	}
+	h := hostOf(efa("efa_10"), efa("efa_2"), efa("odd\x1b"))
+	for _, c := range []struct {
+		host *Host
+		name string
+		want error
+		says string
+	}{
+		{hostOf(), "", ErrNoDevice, "modprobe ib_uverbs"},
+		{h, "efa_2", errors.ErrUnsupported, "open on efa_2: pureverbs has no provider for driver efa"},
+		{h, "mlx5_0", ErrNoDevice, `this host has efa_2, efa_10, "odd\x1b"`},
+		{h, "", ErrNoDevice, `open on "odd\x1b": pureverbs has no provider`},
+	} {
+		if _, err := c.host.Open(c.name); !errors.Is(err, c.want) || !strings.Contains(err.Error(), c.says) {
+			t.Errorf("Open(%q): %v\nwant it to say %s", c.name, err, c.says)
+		}
+	}
+}
