@@ -1,0 +1,89 @@
+// Pureverbs is the RDMA tools in one static binary. A subcommand that replaces a
+// stock tool has that tool's name, flags, output and wire protocol.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// commands makes the subcommands, each of which has a file of its own.
+var commands = []func(*app) *cobra.Command{
+	demoCommand,
+	devicesCommand,
+	devinfoCommand,
+	rcPingpongCommand,
+	showGIDsCommand,
+}
+
+const (
+	exitOK      = 0
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal kills at once
+	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// run runs one command line on this machine, and returns its exit status.
+func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	return newApp(nil, stdout, stderr).run(ctx, args)
+}
+
+// An app is all that a subcommand knows of the world.
+type app struct {
+	host   *uverbs.Host // only host.go uses it
+	stdout *output
+	stderr io.Writer
+}
+
+func newApp(host *uverbs.Host, stdout, stderr io.Writer) *app {
+	return &app{host, &output{w: stdout}, stderr}
+}
+
+func (a *app) run(ctx context.Context, args []string) int {
+	parsed := false // until then, any error is about the command line
+	root := &cobra.Command{
+		Use:   "pureverbs",
+		Short: "RDMA tools in one static binary, with no libibverbs",
+		Example: `  pureverbs ibv_devinfo
+  pureverbs demo
+  pureverbs ibv_rc_pingpong -h`,
+		PersistentPreRun: func(*cobra.Command, []string) { parsed = true },
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			fmt.Fprintln(a.stderr, cmd.UsageString())
+			return usagef("no command given")
+		},
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	for _, command := range commands {
+		root.AddCommand(command(a))
+	}
+	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
+	root.SetOut(a.stdout)
+	root.SetErr(a.stderr)
+
+	cmd, err := root.ExecuteContextC(ctx)
+	if err = errors.Join(err, a.stdout.err); err == nil {
+		return exitOK
+	}
+	fmt.Fprintf(a.stderr, "%s: %s\n", cmd.CommandPath(), escapeLines(err.Error()))
+	if a.stdout.err == nil && (!parsed || errors.As(err, new(usageError))) {
+		fmt.Fprintf(a.stderr, "Run '%s -h' for help.\n", cmd.CommandPath())
+		return exitUsage
+	}
+	return exitFailure
+}

@@ -1,0 +1,109 @@
+//go:build lab
+
+package interop
+
+import (
+	"fmt"
+	"net"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+)
+
+const (
+	ourPingpong   = "pureverbs ibv_rc_pingpong "
+	stockPingpong = "ibv_rc_pingpong -g 1 "
+)
+
+// checkPingpong holds both ends, whoever wrote them, to the same output.
+func checkPingpong(t *testing.T, serverLine, clientLine string, size, iters int) {
+	t.Helper()
+	flags := fmt.Sprintf(" -s %d -n %d", size, iters)
+	server, client := startPair(t, serverLine+flags, clientLine+flags)
+	const address = `(LID 0x0000, QPN 0x[0-9a-f]{6}, PSN 0x[0-9a-f]{6}, GID ::ffff:192\.0\.2\.1)\n`
+	const timing = ` in \d+\.\d\d seconds = \d+\.\d\d `
+	form := regexp.MustCompile(fmt.Sprintf(`^  local address:  %s  remote address: %[1]s%d bytes%sMbit/sec\n%d iters%[3]susec/iter\n$`,
+		address, 2*size*iters, timing, iters))
+	c, s := form.FindStringSubmatch(client.wants(0)), form.FindStringSubmatch(server.wants(0))
+	if c == nil || s == nil {
+		t.Fatalf("an end's output does not match %s", form)
+	}
+	if c[1] != s[2] || c[2] != s[1] {
+		t.Error("the ends disagree on their addresses")
+	}
+}
+
+func TestPingpongOppositeStock(t *testing.T) {
+	for _, size := range []int{1, 4096, 1 << 20} {
+		for mode, flags := range map[string]string{"spin": "-c -r 4", "events": "-c -r 4 -e"} {
+			iters := 10 // more than -r, so receives are posted again
+			if os.Getenv("PUREVERBS_FULL") == "1" {
+				iters = 50
+			} else if size > 4096 {
+				iters = 2
+			}
+			t.Run(fmt.Sprintf("client-%s-%d", mode, size), func(t *testing.T) {
+				checkPingpong(t, stockPingpong+flags, ourPingpong+flags, size, iters)
+			})
+			t.Run(fmt.Sprintf("server-%s-%d", mode, size), func(t *testing.T) {
+				checkPingpong(t, ourPingpong+"-g 1 "+flags, stockPingpong+flags, size, iters)
+			})
+		}
+	}
+}
+
+func TestPingpongOppositeItself(t *testing.T) {
+	for name, line := range map[string]string{
+		"defaults":       ourPingpong,
+		"one-CPU":        "env GOMAXPROCS=1 " + ourPingpong + "-c",
+		"one-CPU-events": "env GOMAXPROCS=1 " + ourPingpong + "-e -r 1 -m 4096 -d rxe0 -i 1 -l 3",
+	} {
+		t.Run(name, func(t *testing.T) { checkPingpong(t, line, line, 4096, 20) })
+	}
+}
+
+func TestPingpongMismatch(t *testing.T) {
+	for _, c := range []struct{ name, server, client, want string }{
+		{"check", "-n 2 -c", stockPingpong + "-n 2", "invalid data in page 0"},
+		{"size", "-s 64", stockPingpong + "-e -s 32", "the same -s"},
+		{"no-GID", "", "ibv_rc_pingpong", "give it -g"},
+		{"peer-leaves", "-n 3 --timeout 2s", stockPingpong + "-n 2", "after 2 of 3 iterations: the peer was silent"},
+	} {
+		t.Run(c.name, func(t *testing.T) {
+			server, _ := startPair(t, "env GOMAXPROCS=1 "+ourPingpong+c.server, c.client)
+			if stdout := server.wants(1, c.want); strings.Contains(stdout, "iters") {
+				t.Error("a failed run printed a result")
+			}
+		})
+	}
+}
+
+func TestPingpongStalledPeer(t *testing.T) {
+	server, port := startServer(t, ourPingpong+"--timeout 200ms")
+	conn, err := net.Dial("tcp", fmt.Sprint("127.0.0.1:", port))
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	server.wants(1, "stalled")
+	startTool(t, fmt.Sprintf("%s -p %d 127.0.0.1", ourPingpong, port)).wants(1, "start the server first")
+}
+
+func TestPingpongInterrupt(t *testing.T) {
+	t.Run("listening", func(t *testing.T) {
+		server, _ := startServer(t, ourPingpong)
+		server.signal(os.Interrupt)
+		server.wants(1, "interrupt")
+	})
+	t.Run("running", func(t *testing.T) {
+		const line = "env GOMAXPROCS=1 " + ourPingpong + "--timeout 0 "
+		for _, mode := range []string{"", "-e"} {
+			server, client := startPair(t, line+mode, stockPingpong+"-n 1")
+			client.wants(0)
+			server.untilPrinted("remote address")
+			server.signal(os.Interrupt)
+			server.wants(1, "of 1000 iterations: interrupt")
+		}
+	})
+}
