@@ -67,11 +67,11 @@ func (q *QP) Queues() (send, recv *driver.Queue) { return &q.send, &q.recv }
 
 // Modify is part of the control path.
 func (q *QP) Modify(state uint8, modify driver.Command) error {
+	var err error
 	q.mu.Lock()
-	err := modify(nil, nil)
-	if err == nil && state == ib.Reset {
-		// The kernel rewinds its requester before it discards pending sends,
-		// which leaves the requester behind. A second reset catches it up.
+	if state == ib.Reset {
+		err = q.reset(modify)
+	} else {
 		err = modify(nil, nil)
 	}
 	q.mu.Unlock()
@@ -79,6 +79,17 @@ func (q *QP) Modify(state uint8, modify driver.Command) error {
 		q.fail()
 	}
 	return err
+}
+
+// reset works around two habits of Linux 6.12.
+func (q *QP) reset(modify driver.Command) error {
+	// A send queue that is draining can go only to Error.
+	if err := modify(nil, nil); err != nil && (q.dev.file.Ioctl(q.toError) != nil || modify(nil, nil) != nil) {
+		return err
+	}
+	// The requester is rewound before pending sends are discarded, and would
+	// send their zeroed slots as empty writes. A second reset catches it up.
+	return modify(nil, nil)
 }
 
 // fail notes that the QP is in the Error state. A receive that is being posted

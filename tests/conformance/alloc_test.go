@@ -1,0 +1,54 @@
+package conformance
+
+import (
+	"errors"
+	"runtime"
+	"testing"
+
+	"github.com/pureverbs/pureverbs/tests/rig"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// TestNoAllocation builds every kind of request, and the room for completions,
+// on the stack.
+func TestNoAllocation(t *testing.T) {
+	a, b := rig.Pair(t, uverbs.QPOptions{SendSGEs: 2, RecvSGEs: 2, Inline: 32, SignalAll: true})
+	there := b.MR.Remote()
+	ctx := patient(t)
+	allocs := testing.AllocsPerRun(50, func() {
+		var payload [32]byte
+		var wcs [4]uverbs.WC
+		word, room := a.MR.Slice(0, 8), b.MR.Slice(64, 64)
+		bufs := [2]uverbs.Buf{word, a.MR.Slice(8, 8)}
+		wr := uverbs.SendWR{Op: uverbs.OpSend, Bufs: bufs[:]}
+		inline := uverbs.SendWR{Op: uverbs.OpWrite, Inline: payload[:], Remote: there}
+		for _, err := range [...]error{
+			b.RQ.Recv(1, room), b.RQ.Recv(1, room), b.RQ.Post(1, room, room), b.RQ.Post(1, room), b.RQ.Post(1),
+			a.SQ.Send(1, word, 0), a.SQ.SendImm(1, word, imm, 0), a.SQ.SendInline(1, payload[:], 0), a.SQ.Post(&wr),
+			a.SQ.WriteImm(1, word, there, imm, 0), a.SQ.Write(1, word, there, 0), a.SQ.WriteInline(1, payload[:], there, 0),
+			a.SQ.Post(&inline), a.SQ.Read(1, word, there, 0), a.SQ.FetchAdd(1, word, there, 1, 0),
+			a.SQ.CompareSwap(1, word, there, 1, 2, 0), a.SQ.Submit(),
+		} {
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		if !errors.Is(a.SQ.FetchAdd(1, word, there.Add(1), 1, 0), uverbs.ErrMisaligned) {
+			t.Fatal("a misaligned atomic was taken")
+		}
+		for left := 11; left > 0; {
+			n, err := a.CQ.Wait(ctx, wcs[:])
+			if err != nil || wcs[0].Err() != nil {
+				t.Fatal(err, wcs[0])
+			}
+			left -= n
+		}
+		for left := 5; left > 0 && ctx.Err() == nil; runtime.Gosched() {
+			n, _ := b.CQ.Poll(wcs[:])
+			left -= n
+		}
+	})
+	if allocs != 0 {
+		t.Errorf("%v allocations for each round", allocs)
+	}
+}

@@ -1,0 +1,137 @@
+package conformance
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"runtime"
+	"slices"
+	"syscall"
+	"testing"
+
+	"github.com/pureverbs/pureverbs/tests/rig"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+func TestQueries(t *testing.T) {
+	c := rig.Open(t)
+	device, err := c.QueryDevice()
+	rig.OK(t, err)
+	if device.GUID == 0 || device.GUID != c.Device().GUID || device.Ports < 1 || device.CompVectors < 1 || device.MaxQPDepth < 1 {
+		t.Errorf("%+v for %+v", device, c.Device())
+	}
+
+	e := rig.NewEnd(t, c, uverbs.QPOptions{Port: 1})
+	endpoint := e.Endpoint()
+	port, err := c.QueryPort(1)
+	rig.OK(t, err)
+	if port.State != uverbs.PortActive || port.Rate < 2.5 || port.MTU != endpoint.MTU || port.LID != endpoint.LID {
+		t.Errorf("%+v for %v", port, endpoint)
+	}
+	gids, err := c.GIDs(1)
+	rig.OK(t, err)
+	if !slices.ContainsFunc(gids, func(g uverbs.GIDEntry) bool { return g.GID == endpoint.GID }) {
+		t.Errorf("%v is not among %v", endpoint.GID, gids)
+	}
+	keys, err := c.PKeys(1)
+	rig.OK(t, err)
+	if len(keys) != port.PKeys || keys[0]&0x7fff == 0 {
+		t.Errorf("P_Keys %#x in a table of %d", keys, port.PKeys)
+	}
+
+	for _, bad := range []int{0, -1, device.Ports + 1, 257} {
+		rig.Is(t, rig.Err(c.QueryPort(bad)), uverbs.ErrBadPort, "start at 1", c.Device().Name)
+		rig.Is(t, rig.Err(c.GIDs(bad)), uverbs.ErrBadPort)
+		rig.Is(t, rig.Err(c.PKeys(bad)), syscall.EINVAL)
+	}
+}
+
+func TestLimitsAreNamed(t *testing.T) {
+	e := rig.NewEnd(t, rig.Open(t), uverbs.QPOptions{})
+	d, err := e.Context.QueryDevice()
+	rig.OK(t, err)
+	limit := func(err error, name string, limit int) {
+		t.Helper()
+		rig.Is(t, err, uverbs.ErrLimit, name, "the limit is "+itoa(limit))
+	}
+	qp := func(opts uverbs.QPOptions) error {
+		opts.SendCQ = e.CQ
+		return rig.Err(e.PD.CreateQP(opts))
+	}
+	limit(rig.Err(e.Context.CreateCQ(uverbs.CQOptions{Size: d.MaxCQSize + 1})), "Size", d.MaxCQSize)
+	limit(rig.Err(e.Context.CreateCQ(uverbs.CQOptions{Vector: d.CompVectors})), "Vector", d.CompVectors-1)
+	limit(qp(uverbs.QPOptions{SendDepth: d.MaxQPDepth + 1}), "SendDepth", d.MaxQPDepth)
+	limit(qp(uverbs.QPOptions{RecvDepth: 1 << 30}), "RecvDepth", d.MaxQPDepth)
+	limit(qp(uverbs.QPOptions{SendSGEs: d.MaxSGEs + 1}), "SendSGEs", d.MaxSGEs)
+	limit(qp(uverbs.QPOptions{RecvSGEs: d.MaxSGEs + 1}), "RecvSGEs", d.MaxSGEs)
+	rig.Is(t, qp(uverbs.QPOptions{Inline: 1 << 20}), uverbs.ErrLimit, "Inline", "the limit is")
+	rig.Is(t, qp(uverbs.QPOptions{SendDepth: -1}), uverbs.ErrInvalid, "SendDepth")
+	rig.Is(t, qp(uverbs.QPOptions{MTU: 1500}), uverbs.ErrInvalid, "1500")
+	rig.Is(t, qp(uverbs.QPOptions{Port: 99}), uverbs.ErrBadPort)
+	rig.Is(t, rig.Err(e.PD.CreateQP(uverbs.QPOptions{})), uverbs.ErrInvalid, "SendCQ")
+	foreign := rig.NewCQ(t, rig.Open(t), uverbs.CQOptions{})
+	rig.Is(t, qp(uverbs.QPOptions{RecvCQ: foreign}), uverbs.ErrInvalid, "another context")
+
+	// Nothing refused may be left holding the PD or the CQ.
+	rig.OK(t, e.QP.Close(), e.MR.Close(), e.PD.Close(), e.CQ.Close())
+}
+
+func TestRegister(t *testing.T) {
+	a, b := rig.Pair(t, uverbs.QPOptions{})
+	rig.Is(t, rig.Err(a.PD.Register(nil, 0)), uverbs.ErrEmptyBuffer)
+	rig.Is(t, rig.Err(a.PD.Alloc(0, 0)), uverbs.ErrEmptyBuffer)
+	rig.Is(t, rig.Err(a.PD.Alloc(-1, 0)), uverbs.ErrInvalid)
+	rig.Is(t, rig.Err(a.PD.Alloc(8, uverbs.RemoteWrite)), uverbs.ErrInvalid, "LocalWrite")
+	rig.Is(t, rig.Err(a.PD.Alloc(8, uverbs.RemoteAtomic)), uverbs.ErrInvalid, "LocalWrite")
+	rig.Is(t, rig.Err(a.PD.Alloc(8, 1<<12)), uverbs.ErrInvalid, "0x1000")
+
+	if a.MR.Remote().Addr%uint64(os.Getpagesize()) != 0 {
+		t.Errorf("Alloc gave memory at %#x", a.MR.Remote().Addr)
+	}
+
+	// Memory at odd addresses, which would be on the stack if it could be.
+	var source, sink [301]byte
+	rig.Fill(source[:], 1)
+	from, err := a.PD.Register(source[1:], 0)
+	rig.OK(t, err)
+	to, err := b.PD.Register(sink[1:], uverbs.LocalWrite|uverbs.RemoteWrite)
+	rig.OK(t, err)
+	growStack(500)
+	a.Do(a.SQ.Write(1, from.Slice(0, 300), to.Remote(), uverbs.Signaled))
+	rig.Same(t, sink[1:], source[1:])
+}
+
+// TestStacksMove makes each call on a new goroutine whose stack is about to
+// grow, at every distance from its end, while the collector runs.
+func TestStacksMove(t *testing.T) {
+	a, b := rig.Pair(t, uverbs.QPOptions{})
+	want := a.Query()
+	var descend func(depth int) error
+	descend = func(depth int) error {
+		if depth > 0 {
+			return descend(depth - 1)
+		}
+		var local [64]byte
+		mr, err := a.PD.Register(rig.Fill(local[:], 3), 0)
+		if err != nil {
+			return err
+		}
+		if got, err := a.QP.Query(); err != nil || got.DestQPN != want.DestQPN || got.Path != want.Path {
+			return fmt.Errorf("Query gave %+v, %w", got, err)
+		}
+		growStack(64)
+		if err := errors.Join(a.SQ.Write(1, mr.Slice(0, 64), b.MR.Remote(), uverbs.Signaled), a.SQ.Submit()); err != nil {
+			return err
+		}
+		var wcs [1]uverbs.WC
+		return errors.Join(rig.Err(a.CQ.Wait(patient(t), wcs[:])), wcs[0].Err(), mr.Close())
+	}
+	for depth := range rig.Count(30, 200) {
+		clear(b.MR.Bytes()[:64])
+		result := make(chan error)
+		go func() { result <- descend(depth) }()
+		runtime.GC()
+		rig.OK(t, <-result)
+		rig.Same(t, b.MR.Bytes()[:64], rig.Fill(make([]byte, 64), 3))
+	}
+}

@@ -1,0 +1,235 @@
+// Package rig sets up queue pairs for tests, on whichever device is under test,
+// through the public API alone.
+package rig
+
+import (
+	"context"
+	"errors"
+	"math/rand/v2"
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// Patience is how long a test waits for something that must happen. It only
+// turns a hang into a failure.
+const Patience = 60 * time.Second
+
+// AllAccess lets anyone do anything to an MR.
+const AllAccess = uverbs.LocalWrite | uverbs.RemoteWrite | uverbs.RemoteRead | uverbs.RemoteAtomic
+
+// Count returns quick, or full under make test-full.
+func Count(quick, full int) int {
+	if os.Getenv("PUREVERBS_FULL") != "" {
+		return full
+	}
+	return quick
+}
+
+// Open opens the device that PUREVERBS_DEVICE names, until the test ends.
+func Open(t testing.TB) *uverbs.Context {
+	t.Helper()
+	name := os.Getenv("PUREVERBS_DEVICE")
+	if name == "" {
+		t.Skip("PUREVERBS_DEVICE names no device; the lab runs this on rxe")
+	}
+	c, err := uverbs.Open(name)
+	OK(t, err)
+	t.Cleanup(func() { OK(t, c.Close()) })
+	return c
+}
+
+// OK stops the test at the first error.
+func OK(t testing.TB, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+// Is checks that err matches want, and that its text has each of the words.
+func Is(t testing.TB, err, want error, words ...string) {
+	t.Helper()
+	if !errors.Is(err, want) {
+		t.Errorf("got error %v\nwant %v", err, want)
+		return
+	}
+	for _, w := range words {
+		if !strings.Contains(err.Error(), w) {
+			t.Errorf("error %q does not say %q", err, w)
+		}
+	}
+}
+
+// Err returns the error of a call that has two results.
+func Err[T any](_ T, err error) error { return err }
+
+// Fill gives b bytes that depend only on seed, and returns it.
+func Fill(b []byte, seed uint64) []byte {
+	r := rand.NewPCG(seed, 1)
+	var word uint64
+	for i := range b {
+		if i%8 == 0 {
+			word = r.Uint64()
+		}
+		b[i] = byte(word >> (i % 8 * 8))
+	}
+	return b
+}
+
+// An End is one QP, with a PD, a CQ and an MR of 64 KiB that allows everything.
+type End struct {
+	t       testing.TB
+	Context *uverbs.Context
+	PD      *uverbs.PD
+	CQ      *uverbs.CQ
+	QP      *uverbs.QP
+	MR      *uverbs.MR
+	SQ      *uverbs.SendQueue
+	RQ      *uverbs.RecvQueue
+}
+
+// NewEnd makes an End in c. It makes the CQ too, unless opts has one.
+func NewEnd(t testing.TB, c *uverbs.Context, opts uverbs.QPOptions) *End {
+	t.Helper()
+	e := &End{t: t, Context: c}
+	var err error
+	e.PD, err = c.AllocPD()
+	OK(t, err)
+	if opts.SendCQ == nil {
+		opts.SendCQ = NewCQ(t, c, uverbs.CQOptions{})
+	}
+	e.CQ = opts.SendCQ
+	e.QP, err = e.PD.CreateQP(opts)
+	OK(t, err)
+	e.SQ, e.RQ = e.QP.SQ(), e.QP.RQ()
+	e.MR = e.Alloc(64<<10, AllAccess)
+	return e
+}
+
+// NewCQ makes a CQ in c.
+func NewCQ(t testing.TB, c *uverbs.Context, opts uverbs.CQOptions) *uverbs.CQ {
+	t.Helper()
+	cq, err := c.CreateCQ(opts)
+	OK(t, err)
+	return cq
+}
+
+// Pair returns two connected Ends, each in a context of its own.
+func Pair(t testing.TB, opts uverbs.QPOptions) (a, b *End) {
+	t.Helper()
+	a, b = NewEnd(t, Open(t), opts), NewEnd(t, Open(t), opts)
+	Connect(t, a, b, uverbs.ConnectOptions{})
+	return a, b
+}
+
+// Connect connects two Ends to each other.
+func Connect(t testing.TB, a, b *End, opts uverbs.ConnectOptions) {
+	t.Helper()
+	OK(t, a.QP.Connect(b.Endpoint(), opts), b.QP.Connect(a.Endpoint(), opts))
+}
+
+// Endpoint returns the QP's endpoint.
+func (e *End) Endpoint() uverbs.Endpoint {
+	e.t.Helper()
+	endpoint, err := e.QP.Endpoint()
+	OK(e.t, err)
+	return endpoint
+}
+
+// Query returns the QP's attributes.
+func (e *End) Query() uverbs.QPAttr {
+	e.t.Helper()
+	attr, err := e.QP.Query()
+	OK(e.t, err)
+	return attr
+}
+
+// Alloc makes another MR in the End's PD.
+func (e *End) Alloc(size int, access uverbs.Access) *uverbs.MR {
+	e.t.Helper()
+	mr, err := e.PD.Alloc(size, access)
+	OK(e.t, err)
+	return mr
+}
+
+// Next waits for the next completion, good or bad.
+func (e *End) Next() uverbs.WC {
+	e.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), Patience)
+	defer cancel()
+	var wcs [1]uverbs.WC
+	OK(e.t, Err(e.CQ.Wait(ctx, wcs[:])))
+	return wcs[0]
+}
+
+// Expect waits for the next completion, and checks all of it. It fills in the QPN.
+func (e *End) Expect(want uverbs.WC) {
+	e.t.Helper()
+	got := e.Next()
+	want.QPN, want.VendorErr = e.QP.QPN(), got.VendorErr
+	if got != want {
+		e.t.Fatalf("got  %v (flags %#x)\nwant %v (flags %#x)", got, got.Flags, want, want.Flags)
+	}
+}
+
+// Do submits what a post wrote, and waits for its success.
+func (e *End) Do(posted error) uverbs.WC {
+	e.t.Helper()
+	OK(e.t, posted, e.SQ.Submit())
+	wc := e.Next()
+	if wc.Err() != nil {
+		e.t.Fatal(wc)
+	}
+	return wc
+}
+
+// Empty checks that the CQ has no completion now.
+func (e *End) Empty() {
+	e.t.Helper()
+	var wcs [1]uverbs.WC
+	if n, err := e.CQ.Poll(wcs[:]); n != 0 || err != nil {
+		e.t.Fatalf("Poll gave %v, %v; want nothing", wcs[:n], err)
+	}
+}
+
+// Works checks that a send from e reaches peer intact.
+func (e *End) Works(peer *End) {
+	e.t.Helper()
+	from, to := e.MR.Slice(1000, 100), peer.MR.Slice(2000, 100)
+	Fill(from.Bytes(), uint64(e.QP.QPN()))
+	clear(to.Bytes())
+	OK(e.t, peer.RQ.Recv(901, to), e.SQ.Send(902, from, uverbs.Signaled), e.SQ.Submit())
+	e.Expect(uverbs.WC{ID: 902, Op: uverbs.OpSend})
+	peer.Expect(uverbs.WC{ID: 901, Op: uverbs.OpRecv, Flags: uverbs.Received, Len: 100})
+	Same(e.t, to.Bytes(), from.Bytes())
+}
+
+// Same checks that two slices hold the same bytes.
+func Same(t testing.TB, got, want []byte) {
+	t.Helper()
+	if len(got) != len(want) {
+		t.Fatalf("got %d bytes, want %d", len(got), len(want))
+	}
+	if string(got) == string(want) {
+		return
+	}
+	for i := range got {
+		if got[i] != want[i] {
+			t.Fatalf("byte %d of %d is %#x, want %#x", i, len(got), got[i], want[i])
+		}
+	}
+}
+
+// Eventually waits until done reports true.
+func Eventually(t testing.TB, what string, done func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(Patience); !done(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
