@@ -142,7 +142,7 @@ func (r *runner) runSuite(t *testing.T, kernel string, s suite, path []string) {
 		},
 		Dir: s.pkg.dir, Env: slices.Clone(s.env), Stdout: &output,
 	}
-	if full() {
+	if full() && s.name == s.pkg.name { // under emulation, a variant's soaks would take hours
 		cmd.Env = append(cmd.Env, "PUREVERBS_FULL=1")
 	}
 	if len(r.coverFlags) > 0 {
