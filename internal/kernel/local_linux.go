@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -73,8 +74,13 @@ func (f file) Ioctl(c *abi.Command) error {
 
 func (f file) Write(b []byte) error {
 	for {
-		if _, err := unix.Write(int(f), b); err == nil || !errors.Is(err, unix.EINTR) {
-			return err
+		// Not RawSyscall: on Linux 6.1, rxe's doorbell makes the whole transfer.
+		_, _, errno := syscall.Syscall(unix.SYS_WRITE, uintptr(f), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)))
+		if errno == 0 {
+			return nil
+		}
+		if errno != unix.EINTR {
+			return errno
 		}
 	}
 }

@@ -48,50 +48,76 @@ func (d *device) CreateCQ(spec *driver.CQSpec, create driver.Command) (driver.CQ
 }
 
 // Poll moves completions into wcs, and returns their count.
+//
+// Its loop makes no call, and looks a QP up only when it differs from the
+// last, so that its values stay in registers. What is rare is left to drain.
+//
+//go:nosplit
 func (c *CQ) Poll(wcs []provider.WC) (int, error) {
-	if c.gate.Enter() && atomic.LoadUint32(&c.ring.header.ProducerIndex) == c.next {
+	wcs = wcs[:len(wcs):len(wcs)] // frees the register that held the capacity
+	if !c.gate.Enter() {
+		return c.drain(wcs, 0)
+	}
+	next, end := c.next, atomic.LoadUint32(&c.ring.header.ProducerIndex)
+	if next == end {
 		c.gate.Leave()
 		return 0, nil
 	}
-	return c.drain(wcs)
+	driver.Polled()
+	var q *QP
+	n := 0
+	for n < len(wcs) {
+		cqe := (*abi.WC)(c.ring.slot(next))
+		token := cqe.WRID
+		if q == nil || (token^q.token)>>tokenQPShift != 0 {
+			q = c.dev.qps.Get(uint32(token >> tokenQPShift))
+		}
+		if q == nil || cqe.Status != 0 {
+			c.next = next
+			return c.drain(wcs, n)
+		}
+		if wc := &wcs[n]; token&tokenRecv != 0 {
+			received(wc, cqe, slotOf(&q.recv, token))
+			q.recv.Retire(uint32(token) + 1)
+		} else {
+			sent(wc, cqe, slotOf(&q.send, token))
+			q.send.Retire(uint32(token) + 1)
+		}
+		n++
+		if next = (next + 1) & c.ring.mask; next == end {
+			break
+		}
+	}
+	c.next = next
+	mmio.StoreRelease(&c.ring.header.ConsumerIndex, next)
+	c.gate.Leave()
+	return n, nil
 }
 
-func (c *CQ) drain(wcs []provider.WC) (int, error) {
-	if !c.gate.Enter() {
+// drain finishes a Poll that has filled wcs[:n], and met a stopped gate, a
+// failure or a purged CQE. If n is not 0, the caller is inside the gate.
+func (c *CQ) drain(wcs []provider.WC, n int) (int, error) {
+	if n == 0 && !c.gate.Enter() {
 		if err := c.gate.Wait(); err != nil {
 			return 0, err
 		}
 	}
 	next, end := c.next, atomic.LoadUint32(&c.ring.header.ProducerIndex)
 	driver.Polled()
-	n := 0
 	for ; next != end && n < len(wcs); next = (next + 1) & c.ring.mask {
 		cqe := (*abi.WC)(c.ring.slot(next))
 		q := c.dev.qps.Get(uint32(cqe.WRID >> tokenQPShift))
 		if q == nil { // purged
 			continue
 		}
-		wc, position := &wcs[n], uint32(cqe.WRID)
+		wc, token := &wcs[n], cqe.WRID
 		n++
-		*wc = provider.WC{QPN: cqe.QPNum}
-		if cqe.WRID&tokenRecv != 0 {
-			wc.ID, wc.Op, wc.Flags, wc.Len = q.recv.Slots[position&q.recvRing.mask].ID, provider.OpRecv, provider.Received, cqe.ByteLen
-			q.recv.Retire(position + 1)
-			if cqe.WCFlags&cqeWithImm != 0 {
-				wc.Flags, wc.Imm = provider.Received|provider.HasImm, bits.ReverseBytes32(cqe.Ex)
-				if cqe.Opcode == cqeRecvWrite {
-					wc.Op = provider.OpRecvWrite
-				}
-			}
+		if token&tokenRecv != 0 {
+			received(wc, cqe, slotOf(&q.recv, token))
+			q.recv.Retire(uint32(token) + 1)
 		} else {
-			slot := &q.send.Slots[position&q.sendRing.mask]
-			wc.ID, wc.Op = slot.ID, slot.Op
-			q.send.Retire(position + 1)
-			// The kernel gives the length of sends and writes too, but a card
-			// does not, so no program should come to rely on it.
-			if wc.Op >= provider.OpRead {
-				wc.Len = cqe.ByteLen
-			}
+			sent(wc, cqe, slotOf(&q.send, token))
+			q.send.Retire(uint32(token) + 1)
 		}
 		if cqe.Status != 0 {
 			*wc = provider.WC{ID: wc.ID, QPN: wc.QPN, Flags: wc.Flags & provider.Received, Status: provider.Status(cqe.Status)}
@@ -102,6 +128,42 @@ func (c *CQ) drain(wcs []provider.WC) (int, error) {
 	mmio.StoreRelease(&c.ring.header.ConsumerIndex, next)
 	c.gate.Leave()
 	return n, nil
+}
+
+// slotOf returns the slot of the request that a token names. The mask keeps the
+// index in bounds.
+func slotOf(q *driver.Queue, token uint64) *driver.Slot {
+	index := uintptr(token) & uintptr(len(q.Slots)-1)
+	return (*driver.Slot)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(q.Slots)), index*unsafe.Sizeof(driver.Slot{})))
+}
+
+// received fills wc for a receive that succeeded. The compiler would build a
+// literal on the stack and copy it, so the fields are set one by one.
+func received(wc *provider.WC, cqe *abi.WC, slot *driver.Slot) {
+	*wc = provider.WC{}
+	wc.Op, wc.Flags = provider.OpRecv, provider.Received
+	wc.ID = slot.ID
+	wc.QPN = cqe.QPNum
+	wc.Len = cqe.ByteLen
+	if cqe.WCFlags&cqeWithImm != 0 {
+		wc.Flags, wc.Imm = provider.Received|provider.HasImm, bits.ReverseBytes32(cqe.Ex)
+		if cqe.Opcode == cqeRecvWrite {
+			wc.Op = provider.OpRecvWrite
+		}
+	}
+}
+
+// sent fills wc for a request on a send queue that succeeded.
+func sent(wc *provider.WC, cqe *abi.WC, slot *driver.Slot) {
+	*wc = provider.WC{}
+	wc.ID = slot.ID
+	wc.Op = slot.Op
+	wc.QPN = cqe.QPNum
+	// The kernel gives the length of sends and writes too, but a card does not,
+	// so no program should come to rely on it.
+	if slot.Op >= provider.OpRead {
+		wc.Len = cqe.ByteLen
+	}
 }
 
 // Gate is part of the control path.
