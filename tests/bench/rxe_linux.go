@@ -35,7 +35,7 @@ func rxeSuite(ctx context.Context, r *report) error {
 		{"poll-0", "poll, empty", 40, atMost(1)},
 		{"poll-1", "poll, 1 completion", 15, atMost(1)},
 		{"poll-32", "poll, 32 completions", 15, atMost(1)},
-		{"round-trip", "round trip, 64 bytes", 100, atMost(1.05)},
+		{"round-trip", "round trip, 64 bytes", 60, atMost(1.05)},
 	}
 	return inGuests(ctx, bin, func(g guest) error {
 		t := table{place: g.place, ours: "Go", theirs: "C, libibverbs"}

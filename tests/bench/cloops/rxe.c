@@ -3,7 +3,7 @@
 
 #include "../../peers/rc.h"
 
-enum { DEPTH = 511, SIZE = 64, POST_ROUNDS = 4, EMPTY_POLLS = 20000, BACKLOG = 480, TRIPS = 8 };
+enum { DEPTH = 511, SIZE = 64, POST_ROUNDS = 4, EMPTY_POLLS = 20000, BACKLOG = 480, TRIPS = 32 };
 
 struct end {
 	struct ibv_qp *qp;
@@ -112,10 +112,13 @@ static void pass(struct end *from, struct end *to)
 
 static double round_trip(struct end *a, struct end *b)
 {
-	int64_t start = now();
-	for (int i = 0; i < TRIPS; i++) {
-		pass(a, b);
-		pass(b, a);
+	int64_t start;
+	for (int run = 0; run < 2; run++) {
+		start = now();
+		for (int i = 0; i < TRIPS; i++) {
+			pass(a, b);
+			pass(b, a);
+		}
 	}
 	return each(start, TRIPS);
 }

@@ -18,7 +18,7 @@ const (
 	postRounds = 4
 	emptyPolls = 20000
 	backlog    = 480 // completions waiting for a poll loop
-	trips      = 8
+	trips      = 32
 )
 
 // An end is a QP with a CQ and a buffer of its own.
@@ -131,11 +131,16 @@ func pass(from, to *end) {
 	to.await(uverbs.OpRecv)
 }
 
+// roundTrip times the second of two runs. The first lets the guest settle: for
+// some milliseconds after a Go process wakes or sleeps, its monitor thread ticks fast.
 func roundTrip(a, b *end) float64 {
-	start := time.Now()
-	for range trips {
-		pass(a, b)
-		pass(b, a)
+	var start time.Time
+	for range 2 {
+		start = time.Now()
+		for range trips {
+			pass(a, b)
+			pass(b, a)
+		}
 	}
 	return each(start, trips)
 }
