@@ -9,13 +9,6 @@ import (
 	"github.com/pureverbs/pureverbs/provider"
 )
 
-// A Slot remembers a posted request for its completion.
-type Slot struct {
-	ID   uint64
-	Next uint32 // the queue's tail once this request is done
-	Op   provider.Opcode
-}
-
 // A Queue counts the requests in a send or receive queue.
 //
 // Every provider counts as hardware does: a request holds its place until its
@@ -32,7 +25,7 @@ type Queue struct {
 	MaxInline  uint32
 
 	PD, Depth, MaxSGEs uint32
-	Slots              []Slot // its length is a power of two
+	Slots              Slots
 	errSGEs, errInline error
 	errState           error
 
@@ -62,11 +55,14 @@ func (q *Queue) InitSend(spec *QPSpec, slots uint32) {
 func (q *Queue) InitRecv(spec *QPSpec, slots uint32) {
 	q.init(spec.PD, spec.Caps.RecvDepth, spec.Caps.RecvSGEs, slots, "RecvSGEs")
 	q.errState = errRecvState
+	for i := range slots {
+		q.Slots.At(i).Kind = Recv
+	}
 }
 
 func (q *Queue) init(pd, depth, sges, slots uint32, option string) {
 	q.Gate.Init()
-	q.PD, q.Depth, q.MaxSGEs, q.Slots = pd, depth, sges, make([]Slot, slots)
+	q.PD, q.Depth, q.MaxSGEs, q.Slots = pd, depth, sges, makeSlots(slots)
 	q.errSGEs = cause.Newf(provider.ErrTooManySGEs, "too many SGEs: this queue takes %d; create the QP with more %s", sges, option)
 	q.Rewind(0)
 }

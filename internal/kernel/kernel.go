@@ -36,8 +36,9 @@ type Device struct {
 type File interface {
 	// Ioctl runs a command.
 	Ioctl(*abi.Command) error
-	// Write runs a command of the older interface, header included.
-	Write([]byte) error
+	// Write runs a command of the older interface, header included. If it is
+	// brief, the goroutine keeps its CPU meanwhile.
+	Write(command []byte, brief bool) error
 	// Map maps the part of the device that a command's response named.
 	Map(offset uint64, length int) ([]byte, error)
 	// Unmap releases the whole of a slice from Map.

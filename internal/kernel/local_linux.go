@@ -72,10 +72,14 @@ func (f file) Ioctl(c *abi.Command) error {
 	}
 }
 
-func (f file) Write(b []byte) error {
+func (f file) Write(b []byte, brief bool) error {
 	for {
-		// Not RawSyscall: on Linux 6.1, rxe's doorbell makes the whole transfer.
-		_, _, errno := syscall.Syscall(unix.SYS_WRITE, uintptr(f), uintptr(unsafe.Pointer(unsafe.SliceData(b))), uintptr(len(b)))
+		var errno syscall.Errno
+		if p := unsafe.Pointer(unsafe.SliceData(b)); brief {
+			_, _, errno = syscall.RawSyscall(unix.SYS_WRITE, uintptr(f), uintptr(p), uintptr(len(b)))
+		} else {
+			_, _, errno = syscall.Syscall(unix.SYS_WRITE, uintptr(f), uintptr(p), uintptr(len(b)))
+		}
 		if errno == 0 {
 			return nil
 		}

@@ -12,11 +12,8 @@ import (
 	"github.com/pureverbs/pureverbs/provider"
 )
 
-// Values in a CQE that the uapi headers leave out.
-const (
-	cqeRecvWrite = 129 // IB_WC_RECV_RDMA_WITH_IMM
-	cqeWithImm   = 2   // IB_WC_WITH_IMM
-)
+// cqeWithImm is IB_WC_WITH_IMM, which the uapi headers leave out.
+const cqeWithImm = 2
 
 // A CQ is the ring of a completion queue. It is for one goroutine at a time.
 type CQ struct {
@@ -49,12 +46,10 @@ func (d *device) CreateCQ(spec *driver.CQSpec, create driver.Command) (driver.CQ
 
 // Poll moves completions into wcs, and returns their count.
 //
-// Its loop makes no call, and looks a QP up only when it differs from the
-// last, so that its values stay in registers. What is rare is left to drain.
-//
-//go:nosplit
+// It serves a CQ that is empty, or has good completions of one queue before the
+// ring's end. That needs no call, and keeps every value in a register. Whatever
+// follows is left to drain.
 func (c *CQ) Poll(wcs []provider.WC) (int, error) {
-	wcs = wcs[:len(wcs):len(wcs)] // frees the register that held the capacity
 	if !c.gate.Enter() {
 		return c.drain(wcs, 0)
 	}
@@ -64,38 +59,42 @@ func (c *CQ) Poll(wcs []provider.WC) (int, error) {
 		return 0, nil
 	}
 	driver.Polled()
-	var q *QP
+	cqe := (*abi.WC)(c.ring.slot(next))
+	token := cqe.WRID
+	q := c.dev.qps.Get(uint32(token >> tokenQPShift))
+	if q == nil || cqe.Status != 0 || len(wcs) == 0 {
+		return c.drain(wcs, 0)
+	}
+	queue := q.queueOf(token)
+	slots, stride := queue.Slots, uintptr(1)<<(c.ring.shift&63)
+	run := wcs[:min(len(wcs), int(min(end-next, c.ring.mask+1-next)))]
 	n := 0
-	for n < len(wcs) {
-		cqe := (*abi.WC)(c.ring.slot(next))
-		token := cqe.WRID
-		if q == nil || (token^q.token)>>tokenQPShift != 0 {
-			q = c.dev.qps.Get(uint32(token >> tokenQPShift))
-		}
-		if q == nil || cqe.Status != 0 {
-			c.next = next
-			return c.drain(wcs, n)
-		}
-		if wc := &wcs[n]; token&tokenRecv != 0 {
-			received(wc, cqe, slotOf(&q.recv, token))
-			q.recv.Retire(uint32(token) + 1)
-		} else {
-			sent(wc, cqe, slotOf(&q.send, token))
-			q.send.Retire(uint32(token) + 1)
-		}
-		n++
-		if next = (next + 1) & c.ring.mask; next == end {
+	for {
+		slot := slots.At(uint32(token))
+		head, data := decode(cqe, slot.Kind)
+		driver.SetWC(&run[n], slot.ID, head, data)
+		if n++; n == len(run) {
 			break
 		}
+		cqe = (*abi.WC)(unsafe.Add(unsafe.Pointer(cqe), stride))
+		if (cqe.WRID^token)>>32|uint64(cqe.Status) != 0 {
+			break
+		}
+		token = cqe.WRID
 	}
+	queue.Retire(uint32(token) + 1)
+	next = (next + uint32(n)) & c.ring.mask
 	c.next = next
+	if n < len(wcs) && next != end {
+		return c.drain(wcs, n)
+	}
 	mmio.StoreRelease(&c.ring.header.ConsumerIndex, next)
 	c.gate.Leave()
 	return n, nil
 }
 
-// drain finishes a Poll that has filled wcs[:n], and met a stopped gate, a
-// failure or a purged CQE. If n is not 0, the caller is inside the gate.
+// drain finishes a Poll that has filled wcs[:n]. If n is not 0, the caller is
+// inside the gate.
 func (c *CQ) drain(wcs []provider.WC, n int) (int, error) {
 	if n == 0 && !c.gate.Enter() {
 		if err := c.gate.Wait(); err != nil {
@@ -110,19 +109,16 @@ func (c *CQ) drain(wcs []provider.WC, n int) (int, error) {
 		if q == nil { // purged
 			continue
 		}
-		wc, token := &wcs[n], cqe.WRID
-		n++
-		if token&tokenRecv != 0 {
-			received(wc, cqe, slotOf(&q.recv, token))
-			q.recv.Retire(uint32(token) + 1)
+		queue, position := q.queueOf(cqe.WRID), uint32(cqe.WRID)
+		if slot := queue.Slots.At(position); cqe.Status == 0 {
+			head, data := decode(cqe, slot.Kind)
+			driver.SetWC(&wcs[n], slot.ID, head, data)
 		} else {
-			sent(wc, cqe, slotOf(&q.send, token))
-			q.send.Retire(uint32(token) + 1)
-		}
-		if cqe.Status != 0 {
-			*wc = provider.WC{ID: wc.ID, QPN: wc.QPN, Flags: wc.Flags & provider.Received, Status: provider.Status(cqe.Status)}
+			slot.Fail(&wcs[n], cqe.QPNum, provider.Status(cqe.Status), 0)
 			q.fail()
 		}
+		queue.Retire(position + 1)
+		n++
 	}
 	c.next = next
 	mmio.StoreRelease(&c.ring.header.ConsumerIndex, next)
@@ -130,40 +126,26 @@ func (c *CQ) drain(wcs []provider.WC, n int) (int, error) {
 	return n, nil
 }
 
-// slotOf returns the slot of the request that a token names. The mask keeps the
-// index in bounds.
-func slotOf(q *driver.Queue, token uint64) *driver.Slot {
-	index := uintptr(token) & uintptr(len(q.Slots)-1)
-	return (*driver.Slot)(unsafe.Add(unsafe.Pointer(unsafe.SliceData(q.Slots)), index*unsafe.Sizeof(driver.Slot{})))
-}
-
-// received fills wc for a receive that succeeded. The compiler would build a
-// literal on the stack and copy it, so the fields are set one by one.
-func received(wc *provider.WC, cqe *abi.WC, slot *driver.Slot) {
-	*wc = provider.WC{}
-	wc.Op, wc.Flags = provider.OpRecv, provider.Received
-	wc.ID = slot.ID
-	wc.QPN = cqe.QPNum
-	wc.Len = cqe.ByteLen
-	if cqe.WCFlags&cqeWithImm != 0 {
-		wc.Flags, wc.Imm = provider.Received|provider.HasImm, bits.ReverseBytes32(cqe.Ex)
-		if cqe.Opcode == cqeRecvWrite {
-			wc.Op = provider.OpRecvWrite
-		}
+func (q *QP) queueOf(token uint64) *driver.Queue {
+	if token&tokenRecv != 0 {
+		return &q.recv
 	}
+	return &q.send
 }
 
-// sent fills wc for a request on a send queue that succeeded.
-func sent(wc *provider.WC, cqe *abi.WC, slot *driver.Slot) {
-	*wc = provider.WC{}
-	wc.ID = slot.ID
-	wc.Op = slot.Op
-	wc.QPN = cqe.QPNum
+// decode returns the words of driver.SetWC for a request that succeeded.
+func decode(cqe *abi.WC, kind driver.Kind) (head, data uint64) {
 	// The kernel gives the length of sends and writes too, but a card does not,
 	// so no program should come to rely on it.
-	if slot.Op >= provider.OpRead {
-		wc.Len = cqe.ByteLen
+	if kind >= driver.Kind(provider.OpRead)<<8 {
+		data = uint64(cqe.ByteLen)
+		if cqe.WCFlags&cqeWithImm != 0 {
+			// A write's opcode is one more than a send's, in both numberings.
+			kind = driver.RecvImm + driver.Kind(cqe.Opcode&1)<<8
+			data |= uint64(bits.ReverseBytes32(cqe.Ex)) << 32
+		}
 	}
+	return uint64(cqe.QPNum)<<32 | uint64(kind), data
 }
 
 // Gate is part of the control path.

@@ -17,6 +17,7 @@ type QP struct {
 	send     driver.Queue
 	sendRing ring
 	rung     uint32 // send.Head at the last doorbell
+	work     uint64 // written since then, in bytes
 	doorbell *doorbell
 
 	recv     driver.Queue

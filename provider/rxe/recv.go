@@ -56,7 +56,7 @@ func (q *QP) PostRecv(id uint64, bufs []provider.Buf) error {
 }
 
 func (q *QP) publishRecv(id uint64, position uint32) {
-	q.recv.Slots[position&q.recvRing.mask].ID = id
+	q.recv.Slots.At(position).ID = id
 	q.recv.Head = position + 1
 	driver.Posting()
 	mmio.StoreRelease(&q.recvRing.header.ProducerIndex, (position+1)&q.recvRing.mask)

@@ -16,6 +16,14 @@ import (
 // sendInline is IB_SEND_INLINE. The kernel's lower flags are provider.SendFlags.
 const sendInline = 8
 
+// On Linux 6.1 the doorbell makes the transfer itself, so its time grows with the
+// batch. One that is brief need not tell Go's scheduler, which would take the
+// CPU away; a long one must, or it would hold up every pause of the collector.
+const (
+	requestWork = 1 << 10 // what a request costs besides its data, in bytes
+	briefWork   = 32 << 10
+)
+
 var opcodes = [...]uint32{
 	provider.OpSend:        abi.IB_UVERBS_WR_SEND,
 	provider.OpSendImm:     abi.IB_UVERBS_WR_SEND_WITH_IMM,
@@ -69,7 +77,8 @@ func (q *QP) PostSend(wr *provider.SendWR) error {
 		wqe.DMA.NumSGE = putSGEs(data, wr.Bufs)
 	}
 
-	sq.Slots[position&q.sendRing.mask] = driver.Slot{ID: wr.ID, Op: wr.Op}
+	*sq.Slots.At(position) = driver.Slot{ID: wr.ID, Kind: driver.KindOf(wr.Op)}
+	q.work += uint64(length) + requestWork
 	sq.Sent(flags)
 	sq.Gate.Leave()
 	return nil
@@ -98,8 +107,8 @@ func (q *QP) Submit() error {
 	if q.rung != sq.Head {
 		driver.Posting()
 		mmio.StoreRelease(&q.sendRing.header.ProducerIndex, sq.Head&q.sendRing.mask)
-		if err = q.doorbell.ring(q.dev); err == nil {
-			q.rung = sq.Head
+		if err = q.doorbell.ring(q.dev, q.work <= briefWork); err == nil {
+			q.rung, q.work = sq.Head, 0
 		}
 	}
 	sq.Gate.Leave()
@@ -132,9 +141,9 @@ func newDoorbell(handle uint32) *doorbell {
 
 // ring prefers write(), which is faster. Only the ioctl works once the process
 // has changed its credentials.
-func (d *doorbell) ring(dev *device) error {
+func (d *doorbell) ring(dev *device, brief bool) error {
 	if !dev.noWrite.Load() {
-		err := dev.file.Write(abi.Bytes(&d.write))
+		err := dev.file.Write(abi.Bytes(&d.write), brief)
 		if err == nil || !errors.Is(err, syscall.EACCES) {
 			return err
 		}

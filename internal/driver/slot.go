@@ -1,0 +1,54 @@
+package driver
+
+import (
+	"unsafe"
+
+	"github.com/pureverbs/pureverbs/provider"
+)
+
+// A Kind is the Status, Op and Flags of a good completion, as they lie in a
+// provider.WC on a little-endian CPU.
+type Kind uint32
+
+// The kinds of receive.
+const (
+	Recv      = Kind(provider.OpRecv)<<8 | Kind(provider.Received)<<16
+	RecvImm   = Recv | Kind(provider.HasImm)<<16
+	RecvWrite = Kind(provider.OpRecvWrite)<<8 | Kind(provider.Received|provider.HasImm)<<16
+)
+
+// KindOf returns the kind of a request on a send queue.
+func KindOf(op provider.Opcode) Kind { return Kind(op) << 8 }
+
+// SetWC fills wc a word at a time; the compiler would take twice the stores.
+// head is QPN<<32 | Kind, and data is Imm<<32 | Len.
+func SetWC(wc *provider.WC, id, head, data uint64) {
+	w := (*[unsafe.Sizeof(*wc) / 8]uint64)(unsafe.Pointer(wc))
+	w[0], w[1], w[2], w[3] = id, head, data, 0
+}
+
+// A Slot remembers a posted request for its completion.
+type Slot struct {
+	ID   uint64
+	Kind Kind
+	Next uint32 // the queue's tail once this request is done, if its CQE does not say
+}
+
+// Fail fills wc for the slot's request, which has failed.
+func (s *Slot) Fail(wc *provider.WC, qpn uint32, status provider.Status, vendor uint32) {
+	*wc = provider.WC{ID: s.ID, QPN: qpn, Flags: provider.WCFlags(s.Kind >> 16), Status: status, VendorErr: vendor}
+}
+
+// Slots is a ring of Slots.
+type Slots struct {
+	first *Slot
+	mask  uint32
+}
+
+// makeSlots makes a ring, whose size is a power of two.
+func makeSlots(size uint32) Slots { return Slots{&make([]Slot, size)[0], size - 1} }
+
+// At returns the slot at a position. The mask keeps any position in bounds.
+func (s Slots) At(position uint32) *Slot {
+	return (*Slot)(unsafe.Add(unsafe.Pointer(s.first), uintptr(position&s.mask)*unsafe.Sizeof(Slot{})))
+}
