@@ -26,6 +26,8 @@ type QPOptions struct {
 
 	// SignalAll makes every send request Signaled.
 	SignalAll bool
+	// ScatterToCQE says when small payloads may arrive inside their completion.
+	ScatterToCQE Scatter
 
 	// The rest shapes the QP's [Endpoint].
 
@@ -33,6 +35,25 @@ type QPOptions struct {
 	GIDIndex *int // nil means the GID that reaches furthest: RoCE v2, routable, IPv4
 	MTU      int  // the most to use: 256, 512, 1024, 2048 or 4096; 0 means the port's
 }
+
+// A Scatter is a choice about scatter to CQE, also called inline receive. mlx5
+// can put up to 32 bytes in the completion itself, which saves a write over the
+// bus. Poll then copies them to the Bufs. If their MR has been closed, the
+// completion fails with [LocalProtection] instead, and the QP goes on. Other
+// devices ignore the choice.
+type Scatter uint8
+
+// The choices for scatter to CQE.
+const (
+	// ScatterDefault uses it for receives, and for reads and atomics on a QP with
+	// SignalAll, unless the environment has MLX5_SCATTER_TO_CQE=0.
+	ScatterDefault Scatter = driver.ScatterDefault
+	// ScatterOff never uses it.
+	ScatterOff Scatter = driver.ScatterOff
+	// ScatterAll uses it for reads and atomics without SignalAll too, whatever the
+	// environment says. Signal every small one: its bytes come with its completion.
+	ScatterAll Scatter = driver.ScatterAll
+)
 
 // QPCaps are the capacities of a QP, as in [QPOptions].
 type QPCaps struct {

@@ -50,11 +50,19 @@ type Caps struct {
 	SendDepth, RecvDepth, SendSGEs, RecvSGEs, Inline uint32
 }
 
+// The choices for scatter to CQE, as uverbs.Scatter describes them.
+const (
+	ScatterDefault = iota
+	ScatterOff
+	ScatterAll
+)
+
 // A QPSpec describes a QP that is being created.
 type QPSpec struct {
 	PD             uint32 // the PD's number in package region
 	SendCQ, RecvCQ CQ
 	SignalAll      bool
+	Scatter        uint8
 	Caps           Caps   // asked for; then what the kernel answered; the provider sets the final ones
 	Handle, QPN    uint32 // set by the Command
 }

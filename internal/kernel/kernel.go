@@ -46,8 +46,20 @@ type File interface {
 	// Events takes over a descriptor that a command created. It closes the
 	// descriptor if it fails.
 	Events(fd uint32) (EventFile, error)
+	// Bus returns nil for a real device.
+	Bus() Bus
 	// Close destroys whatever was created through the file.
 	Close() error
+}
+
+// A Bus stands in for PCI Express under a simulated device, to which a doorbell
+// register is plain memory. A provider brackets each write of one with these
+// calls, which tell the device only where to look.
+type Bus interface {
+	// Begin keeps other writers out, so that no write to a shared register is lost.
+	Begin()
+	// End follows the write that started at the given address.
+	End(register uint64)
 }
 
 // An EventFile gives one event for each Read. Read parks the goroutine until

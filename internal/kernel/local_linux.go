@@ -104,4 +104,6 @@ func (file) Events(fd uint32) (EventFile, error) {
 	return os.NewFile(uintptr(fd), "uverbs events"), nil
 }
 
+func (file) Bus() Bus { return nil }
+
 func (f file) Close() error { return unix.Close(int(f)) }
