@@ -1,0 +1,155 @@
+package fakemlx5
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"sync"
+	"testing/fstest"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/kernel"
+	"github.com/pureverbs/pureverbs/mmio"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// Name is the device's name.
+const Name = "mlx5_0"
+
+// A Link is the link layer of the device's one port.
+type Link uint8
+
+// The link layers.
+const (
+	InfiniBand = Link(uverbs.InfiniBand)
+	RoCE       = Link(uverbs.Ethernet)
+)
+
+// A Device serves one context. Its commands are safe for concurrent use.
+type Device struct {
+	// Context is the driver's answer to opening the device. Change it before that.
+	Context abi.Mlx5AllocUcontextResp
+
+	link Link
+
+	mu       sync.Mutex
+	log      []Command
+	handles  uint32
+	keys     uint32
+	uars     map[uint32]*UAR // by page id, which is also the handle
+	cqs      []*CQ
+	qps      []*QP
+	channels map[uint32]*os.File // the writing end, by the library's descriptor
+}
+
+// New returns a device with the limits of a ConnectX-5.
+func New(link Link) *Device {
+	d := &Device{link: link, uars: map[uint32]*UAR{}, channels: map[uint32]*os.File{}}
+	d.Context = abi.Mlx5AllocUcontextResp{
+		QPTabSize: 1 << 17, BfRegSize: 512, CacheLineSize: 64, MaxSQDescSz: 1024, MaxRQDescSz: 512,
+		MaxSendWqebb: 1 << 15, MaxRecvWR: 1 << 15, MaxSRQRecvWR: 1 << 15, NumPorts: 1,
+		CQEVersion: 1, CmdsSuppUhw: abi.MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | abi.MLX5_USER_CMDS_SUPP_UHW_CREATE_AH,
+		LogUARSize: 12, NumUarsPerPage: 1, ResponseLength: uint32(len(abi.Bytes(&d.Context))),
+	}
+	return d
+}
+
+// Host returns a host whose only device is d.
+func (d *Device) Host() *uverbs.Host { return (*uverbs.Host)(kernel.NewHandle(host{d})) }
+
+// LastCQ returns the CQ that was created last.
+func (d *Device) LastCQ() *CQ {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.cqs[len(d.cqs)-1]
+}
+
+// LastQP returns the QP that was created last.
+func (d *Device) LastQP() *QP {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.qps[len(d.qps)-1]
+}
+
+// Commands returns the commands that have run since the last call.
+func (d *Device) Commands() []Command {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	log := d.log
+	d.log = nil
+	return log
+}
+
+// Mapped tells the device which memory stands for the page at an mmap offset.
+// It reports whether there is such a page.
+func (d *Device) Mapped(offset uint64, memory []byte) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	u := d.uars[uint32(offset/uint64(os.Getpagesize()))]
+	if u != nil {
+		u.Page = memory
+	}
+	return u != nil
+}
+
+// Close releases the device's descriptors. Closing a context of pureverbs calls it.
+func (d *Device) Close() (err error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, w := range d.channels {
+		err = errors.Join(err, w.Close())
+	}
+	clear(d.channels)
+	return err
+}
+
+// newChannel returns a descriptor for the library to read events from and close.
+func (d *Device) newChannel() (uint32, error) {
+	var ends [2]int
+	if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
+		return 0, err
+	}
+	fd := uint32(ends[0])
+	if stale := d.channels[fd]; stale != nil {
+		_ = stale.Close()
+	}
+	d.channels[fd] = os.NewFile(uintptr(ends[1]), "events")
+	return fd, nil
+}
+
+type host struct{ d *Device }
+
+func (host) Devices() ([]kernel.Device, error) {
+	return []kernel.Device{{
+		Name: Name, Node: "uverbs0", Driver: "mlx5", DriverID: abi.RDMA_DRIVER_MLX5, ABI: abi.MLX5_IB_UVERBS_ABI_VERSION,
+	}}, nil
+}
+
+func (host) Sysfs() fs.FS                              { return fstest.MapFS{} }
+func (h host) Open(kernel.Device) (kernel.File, error) { return file(h), nil }
+
+type file struct{ d *Device }
+
+func (f file) Ioctl(c *abi.Command) error { return f.d.Ioctl(c.Wire()) }
+func (file) Write([]byte, bool) error     { return unix.EOPNOTSUPP }
+func (file) Unmap(b []byte) error         { return mmio.Free(b) }
+func (file) Bus() kernel.Bus              { return nil }
+func (f file) Close() error               { return f.d.Close() }
+
+func (f file) Map(offset uint64, length int) ([]byte, error) {
+	b, err := mmio.Alloc(length)
+	if err == nil && !f.d.Mapped(offset, b) {
+		_ = mmio.Free(b)
+		return nil, unix.EINVAL
+	}
+	return b, err
+}
+
+func (file) Events(fd uint32) (kernel.EventFile, error) {
+	if err := unix.SetNonblock(int(fd), true); err != nil {
+		return nil, errors.Join(err, unix.Close(int(fd)))
+	}
+	return os.NewFile(uintptr(fd), "events"), nil
+}
