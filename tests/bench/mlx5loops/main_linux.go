@@ -1,0 +1,64 @@
+// Command mlx5loops is our side of the suite mlx5: the public API on a fake
+// device. Each loop has a twin in libmlx5/loops.h.
+//
+// With no arguments it takes turns for the suite. To profile one loop:
+//
+//	go run ./tests/bench/mlx5loops -loop write -cpuprofile cpu.out
+//	go tool pprof -top -relative_percentages -focus timed -ignore 'fill|retire' cpu.out
+package main
+
+import (
+	"flag"
+	"fmt"
+	"log"
+	"maps"
+	"math"
+	"os"
+	"runtime/pprof"
+	"slices"
+	"time"
+
+	"github.com/pureverbs/pureverbs/tests/bench/mlx5loops/turns"
+)
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+func main() {
+	log.SetFlags(0)
+	loops, overhead := newEnd().loops(), turns.Overhead(func() {})
+	names := slices.Sorted(maps.Keys(loops))
+	only := flag.String("loop", "", fmt.Sprint("run only this loop, and print its best time: one of ", names))
+	length := flag.Duration("time", 3*time.Second, "how long to run -loop")
+	profile := flag.String("cpuprofile", "", "write a CPU profile to this `file`")
+	flag.Parse()
+	if *profile != "" {
+		f := must(os.Create(*profile))
+		check(pprof.StartCPUProfile(f))
+		defer func() {
+			pprof.StopCPUProfile()
+			check(f.Close())
+		}()
+	}
+	if *only == "" {
+		check(turns.Serve(loops, overhead))
+		return
+	}
+	loop, ok := loops[*only]
+	if !ok {
+		log.Fatalf("there is no loop %q; the loops are %v", *only, names)
+	}
+	best := math.Inf(1)
+	for start := time.Now(); math.IsInf(best, 1) || time.Since(start) < *length; {
+		best = min(best, loop.Turn(overhead))
+	}
+	fmt.Printf("%s: %.2f ns\n", *only, best)
+}
