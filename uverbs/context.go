@@ -12,6 +12,7 @@ import (
 	"github.com/pureverbs/pureverbs/internal/cause"
 	"github.com/pureverbs/pureverbs/internal/driver"
 	"github.com/pureverbs/pureverbs/internal/kernel"
+	"github.com/pureverbs/pureverbs/provider/mlx5"
 	"github.com/pureverbs/pureverbs/provider/rxe"
 )
 
@@ -59,10 +60,12 @@ func (c *Context) open() (err error) {
 	switch {
 	case info.Name == "":
 		return cause.New(ErrNoDevice, "this Device did not come from Devices")
+	case info.DriverID == abi.RDMA_DRIVER_MLX5:
+		openProvider = mlx5.Open
 	case info.DriverID == abi.RDMA_DRIVER_RXE:
 		openProvider = rxe.Open
 	default:
-		return cause.Newf(errors.ErrUnsupported, "pureverbs has no provider for driver %s; it has rxe", printable(cmp.Or(info.Driver, "(unknown)")))
+		return cause.Newf(errors.ErrUnsupported, "pureverbs has no provider for driver %s; it has mlx5 and rxe", printable(cmp.Or(info.Driver, "(unknown)")))
 	}
 
 	if c.file, err = c.device.host.kernel().Open(info); err != nil {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pureverbs/pureverbs/abi"
 	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/provider/mlx5"
 	"github.com/pureverbs/pureverbs/provider/rxe"
 )
 
@@ -28,7 +29,8 @@ type CQOptions struct {
 // A CQ is a completion queue. Poll and Wait are for one goroutine at a time;
 // the other methods are safe from any. A CQ holds one file descriptor.
 type CQ struct {
-	rxe *rxe.CQ
+	mlx5 *mlx5.CQ // one of these is set
+	rxe  *rxe.CQ
 
 	object
 	driver driver.CQ
@@ -92,6 +94,7 @@ func (cq *CQ) build(opts CQOptions, channel uint32) (err error) {
 		return err
 	}
 	cq.size = int(spec.Size)
+	cq.mlx5, _ = cq.driver.(*mlx5.CQ)
 	cq.rxe, _ = cq.driver.(*rxe.CQ)
 	return nil
 }
@@ -107,7 +110,12 @@ func (cq *CQ) Size() int { return cq.size }
 //
 // A goroutine that spins on Poll holds its CPU. Unless it has one to itself, call
 // runtime.Gosched now and then, or use [CQ.Wait].
-func (cq *CQ) Poll(wcs []WC) (int, error) { return cq.rxe.Poll(wcs) }
+func (cq *CQ) Poll(wcs []WC) (int, error) {
+	if cq.mlx5 != nil {
+		return cq.mlx5.Poll(wcs)
+	}
+	return cq.rxe.Poll(wcs)
+}
 
 // String names the CQ.
 func (cq *CQ) String() string { return fmt.Sprintf("CQ %d", cq.handle) }

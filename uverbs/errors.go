@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/driver"
 )
 
 // The errors of the control path; test for them with errors.Is. Each also
@@ -26,7 +27,7 @@ var (
 	ErrEmptyBuffer = cause.New(syscall.EINVAL, "cannot register an empty buffer")
 	// ErrLimit means that a value is beyond what the device allows. The text
 	// names the limit.
-	ErrLimit = cause.New(syscall.EINVAL, "beyond a device limit")
+	ErrLimit = driver.ErrLimit
 	// ErrInvalid means that an argument is wrong on any device. The text says how.
 	ErrInvalid = cause.New(syscall.EINVAL, "invalid argument")
 )

@@ -118,6 +118,7 @@ func (pd *PD) register(memory []byte, access Access, owned bool) (*MR, error) {
 		}
 		mr.handle, r.LKey, r.RKey = resp.MRHandle, resp.Lkey, resp.Rkey
 		r.Open(pd.number, access&LocalWrite != 0)
+		c.driver.AddRegion(r)
 		return nil
 	})
 	if err != nil {
@@ -166,6 +167,7 @@ func (mr *MR) release(force bool) error {
 		return err
 	}
 	mr.region.Close()
+	mr.ctx.driver.RemoveRegion(&mr.region)
 	if mr.owned {
 		err = errors.Join(err, mmio.Free(mr.region.Memory))
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/pureverbs/pureverbs/internal/cause"
 	"github.com/pureverbs/pureverbs/internal/driver"
 	"github.com/pureverbs/pureverbs/internal/ib"
+	"github.com/pureverbs/pureverbs/provider/mlx5"
 	"github.com/pureverbs/pureverbs/provider/rxe"
 )
 
@@ -118,6 +119,9 @@ func (c *Context) checkQP(opts *QPOptions) error {
 			return err
 		}
 	}
+	if opts.ScatterToCQE > ScatterAll {
+		return cause.Newf(ErrInvalid, "ScatterToCQE is %d: use ScatterDefault, ScatterOff or ScatterAll", opts.ScatterToCQE)
+	}
 	l := &c.limits
 	return checkBounds(
 		bound{"SendDepth", opts.SendDepth, l.MaxQPDepth}, bound{"RecvDepth", opts.RecvDepth, l.MaxQPDepth},
@@ -128,7 +132,7 @@ func (c *Context) checkQP(opts *QPOptions) error {
 func (qp *QP) build() (err error) {
 	c, opts := qp.ctx, &qp.opts
 	spec := driver.QPSpec{
-		PD: qp.pd.number, SendCQ: opts.SendCQ.driver, RecvCQ: opts.RecvCQ.driver, SignalAll: opts.SignalAll,
+		PD: qp.pd.number, SendCQ: opts.SendCQ.driver, RecvCQ: opts.RecvCQ.driver, SignalAll: opts.SignalAll, Scatter: uint8(opts.ScatterToCQE),
 		Caps: driver.Caps{
 			SendDepth: uint32(cmp.Or(opts.SendDepth, 64)), RecvDepth: uint32(cmp.Or(opts.RecvDepth, 64)),
 			SendSGEs: uint32(cmp.Or(opts.SendSGEs, 1)), RecvSGEs: uint32(cmp.Or(opts.RecvSGEs, 1)), Inline: uint32(opts.Inline),
@@ -164,6 +168,8 @@ func (qp *QP) build() (err error) {
 	got := spec.Caps
 	qp.number = spec.QPN
 	qp.caps = QPCaps{int(got.SendDepth), int(got.RecvDepth), int(got.SendSGEs), int(got.RecvSGEs), int(got.Inline)}
+	qp.sq.poster = qp.driver
+	qp.sq.mlx5, _ = qp.driver.(*mlx5.QP)
 	qp.sq.rxe, _ = qp.driver.(*rxe.QP)
 	qp.rq = RecvQueue(qp.sq)
 	return nil

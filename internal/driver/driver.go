@@ -1,13 +1,20 @@
 // Package driver is the contract between package uverbs and the providers: the
 // control path as interfaces, and the bookkeeping that every work queue needs.
 //
-// The data path is not behind an interface, because a slice passed through one
-// escapes to the heap. Package uverbs calls the providers' concrete types.
+// A slice passed through an interface escapes to the heap. So for the calls of the
+// data path that take one, package uverbs uses the providers' concrete types.
 package driver
 
 import (
+	"syscall"
+
+	"github.com/pureverbs/pureverbs/internal/cause"
 	"github.com/pureverbs/pureverbs/internal/gate"
+	"github.com/pureverbs/pureverbs/internal/region"
 )
+
+// ErrLimit is uverbs.ErrLimit.
+var ErrLimit = cause.New(syscall.EINVAL, "beyond a device limit")
 
 // A Command runs a kernel command whose common part package uverbs has
 // prepared, with the provider's driver data added. Either buffer may be nil.
@@ -23,6 +30,13 @@ type Device interface {
 	CreateQP(spec *QPSpec, create Command) (QP, error)
 	// MaxInline is the most inline data that a QP can take. No query gives it.
 	MaxInline() int
+	// Reply returns room for the driver's answer to the command that allocates a
+	// PD, or queries the device. We have no use for either answer.
+	Reply(command uint32) []byte
+	// AddRegion tells the provider of a new MR.
+	AddRegion(*region.Region)
+	// RemoveRegion returns once no poll can write to a region that is closed.
+	RemoveRegion(*region.Region)
 	// Free releases what the provider holds, after every CQ and QP is freed.
 	Free()
 }
@@ -67,9 +81,10 @@ type QPSpec struct {
 	Handle, QPN    uint32 // set by the Command
 }
 
-// A QP is a provider's part of a queue pair. Its methods are called one at a
-// time.
+// A QP is a provider's part of a queue pair. Apart from Poster's, its methods
+// are called one at a time.
 type QP interface {
+	Poster
 	// Queues returns the bookkeeping of the two work queues.
 	Queues() (send, recv *Queue)
 	// Modify runs a command that leaves the QP in the given state.

@@ -13,6 +13,7 @@ import (
 	"github.com/pureverbs/pureverbs/abi"
 	"github.com/pureverbs/pureverbs/internal/driver"
 	"github.com/pureverbs/pureverbs/internal/kernel"
+	"github.com/pureverbs/pureverbs/internal/region"
 )
 
 // abiVersion is the driver ABI of every 64-bit kernel that we support.
@@ -40,7 +41,10 @@ func Open(info kernel.Device, file kernel.File, getContext driver.Command) (driv
 // MaxInline is the room of 32 SGEs.
 func (*device) MaxInline() int { return 512 }
 
-func (*device) Free() {}
+func (*device) Reply(uint32) []byte         { return nil }
+func (*device) AddRegion(*region.Region)    {}
+func (*device) RemoveRegion(*region.Region) {}
+func (*device) Free()                       {}
 
 // A ring is a queue that the kernel made and we mapped. Both indices in its
 // header are stored masked, and equal means empty, so it holds mask entries.

@@ -34,6 +34,11 @@ var opcodes = [...]uint32{
 	provider.OpFetchAdd:    abi.IB_UVERBS_WR_ATOMIC_FETCH_AND_ADD,
 }
 
+// PostOne writes a send, write or read of one Buf.
+func (q *QP) PostOne(id uint64, buf provider.Buf, remote provider.Remote, v driver.Verb) error {
+	return q.PostSend(&provider.SendWR{ID: id, Op: v.Op(), Flags: v.Flags(), Imm: v.Imm(), Bufs: []provider.Buf{buf}, Remote: remote})
+}
+
 // PostSend writes one request to the send ring.
 func (q *QP) PostSend(wr *provider.SendWR) error {
 	sq := &q.send

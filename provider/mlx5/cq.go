@@ -1,0 +1,128 @@
+package mlx5
+
+import (
+	"math/bits"
+	"unsafe"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/internal/gate"
+	"github.com/pureverbs/pureverbs/mmio"
+)
+
+// The words of a CQ's record.
+const (
+	consumed = 0 // 24 bits
+	armWord  = 1
+)
+
+// A CQ is the ring of a completion queue. It is for one goroutine at a time.
+type CQ struct {
+	gate   gate.Gate
+	ring   unsafe.Pointer
+	mask   uint32
+	shift  uint32 // log2 of the ring's size
+	next   uint32 // the count of CQEs consumed
+	record *record
+	dev    *device
+
+	cqn    uint32
+	events uint32 // the card ignores an arming that does not count them right
+	memory []byte
+}
+
+func (d *device) CreateCQ(spec *driver.CQSpec, create driver.Command) (driver.CQ, error) {
+	size := powerOfTwo(spec.Size + 1)
+	c := &CQ{dev: d, mask: size - 1, shift: uint32(bits.TrailingZeros32(size))}
+	var err error
+	if c.memory, c.record, err = allocRing(size * cqeSize); err != nil {
+		return nil, err
+	}
+	c.ring = unsafe.Pointer(&c.memory[0])
+	for i := range size {
+		c.at(i).last = cqeInvalid << 24
+	}
+	spec.Size = size - 1
+	request := abi.Mlx5CreateCQ{
+		BufAddr: mmio.Address(c.memory), DBAddr: c.record.address(), CQESize: cqeSize,
+		Flags: abi.MLX5_IB_CREATE_CQ_FLAGS_UAR_PAGE_INDEX, UARPageIndex: uint16(d.uars.shared.uar),
+	}
+	var resp abi.Mlx5CreateCQResp
+	if err := create(abi.Bytes(&request), abi.Bytes(&resp)); err != nil {
+		return nil, pinFailed(err, c.memory)
+	}
+	c.cqn = resp.Cqn
+	c.gate.Init()
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.cqs[c] = struct{}{}
+	return c, nil
+}
+
+// at returns the CQE at a position, which need not be masked.
+func (c *CQ) at(position uint32) *cqe {
+	return (*cqe)(unsafe.Add(c.ring, uintptr(position&c.mask)*cqeSize))
+}
+
+func (c *CQ) lap(position uint32) uint32 { return position >> (c.shift & 31) }
+
+// consume gives the CQEs before next back to the card, after every load from them.
+func (c *CQ) consume(next uint32) {
+	c.next = next
+	mmio.StoreRelease(&c.record[consumed], be32(next&0xffffff))
+}
+
+// drop removes the CQEs of a QP that will get no more. The card may be adding
+// others, so the gaps are closed by moving older CQEs up.
+func (c *CQ) drop(qp uint32) {
+	end := c.next
+	for end-c.next <= c.mask && ours(c.at(end).kind(c.lap(end))) {
+		end++
+	}
+	mmio.FromDevice() // the owner bits, before the contents
+	kept := end
+	for i := end; i != c.next; {
+		i--
+		if from := c.at(i); from.qp() != qp {
+			kept--
+			to := c.at(kept)
+			owner := to.last & (cqeOwner << 24)
+			*to = *from
+			to.last = to.last&^(cqeOwner<<24) | owner
+		}
+	}
+	if kept != c.next {
+		mmio.ToDevice() // the moves, before the card may write over their sources
+		c.consume(kept)
+	}
+}
+
+// Gate is part of the control path.
+func (c *CQ) Gate() *gate.Gate { return &c.gate }
+
+// Arm is part of the control path.
+func (c *CQ) Arm(solicitedOnly bool) error {
+	word := c.events&3<<28 | c.next&0xffffff
+	if solicitedOnly {
+		word |= 1 << 24
+	}
+	d := c.dev
+	if d.bus != nil {
+		d.bus.Begin()
+		defer d.bus.End(uint64(d.uars.arm))
+	}
+	mmio.Ring(&c.record[armWord], be32(word), d.uars.arm, be64(uint64(word)<<32|uint64(c.cqn)))
+	return nil
+}
+
+// Notified is part of the control path.
+func (c *CQ) Notified() { c.events++ }
+
+// Free is part of the control path.
+func (c *CQ) Free() {
+	_ = mmio.Free(c.memory) // fails only for memory that is not a mapping
+	c.ring, c.record, c.memory = nil, nil, nil
+	c.dev.mu.Lock()
+	defer c.dev.mu.Unlock()
+	delete(c.dev.cqs, c)
+}

@@ -1,0 +1,114 @@
+// Package mlx5 drives NVIDIA ConnectX-4 and later cards: it builds their work
+// queue entries (WQEs), rings their doorbells and reads their completions.
+//
+// It serves package uverbs, which is the one to import: nothing here can be
+// created without it.
+package mlx5
+
+import (
+	"errors"
+	"fmt"
+	"math/bits"
+	"os"
+	"sync"
+	"syscall"
+	"unsafe"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/internal/kernel"
+	"github.com/pureverbs/pureverbs/mmio"
+)
+
+type device struct {
+	qps     driver.Table[QP] // by the user index that their CQEs carry
+	regions regionTable
+
+	file    kernel.File
+	bus     kernel.Bus // nil on a card
+	card    abi.Mlx5AllocUcontextResp
+	scatter bool // the default for scatter to CQE
+
+	mu   sync.Mutex
+	uars uars
+	cqs  map[*CQ]struct{}
+}
+
+// Open starts a context on file by running getContext.
+func Open(info kernel.Device, file kernel.File, getContext driver.Command) (driver.Device, error) {
+	if info.ABI != abi.MLX5_IB_UVERBS_ABI_VERSION {
+		return nil, fmt.Errorf("the kernel's mlx5 driver has ABI version %d, and only %d is known", info.ABI, abi.MLX5_IB_UVERBS_ABI_VERSION)
+	}
+	d := &device{file: file, bus: file.Bus(), scatter: os.Getenv("MLX5_SCATTER_TO_CQE") != "0", cqs: map[*CQ]struct{}{}}
+	// The counts of registers are checked, but unused with dynamic UARs.
+	request := abi.Mlx5AllocUcontextReqV2{
+		TotalNumBfregs: 16, NumLowLatencyBfregs: 4, MaxCQEVersion: 1,
+		LibCaps: abi.MLX5_LIB_CAP_4K_UAR | abi.MLX5_LIB_CAP_DYN_UAR,
+	}
+	if err := getContext(abi.Bytes(&request), abi.Bytes(&d.card)); err != nil {
+		return nil, err
+	}
+	switch {
+	case d.card.TotBfregs != 0:
+		return nil, cause.New(errors.ErrUnsupported, "this kernel's mlx5_ib has no dynamic UARs; pureverbs needs Linux 6.1 or later")
+	case d.card.CQEVersion != 1:
+		return nil, cause.Newf(errors.ErrUnsupported, "the card has CQE version %d, and pureverbs needs 1; update its firmware", d.card.CQEVersion)
+	}
+	if err := d.mapShared(); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *device) MaxInline() int { return int(d.card.MaxSQDescSz) - sendOverhead - inlineHeader }
+
+func (*device) Reply(command uint32) []byte {
+	if command == abi.IB_USER_VERBS_CMD_ALLOC_PD {
+		return abi.Bytes(new(abi.Mlx5AllocPDResp))
+	}
+	return abi.Bytes(new(abi.Mlx5QueryDeviceResp))
+}
+
+func (d *device) Free() {
+	for _, page := range d.uars.pages {
+		_ = d.file.Unmap(page) // fails only for memory that is not a mapping
+	}
+}
+
+// A record is a doorbell record: two counters that the card reads from memory.
+// It has a cache line to itself, after the ring that it counts.
+type record [2]uint32
+
+const maxCacheLine = 128
+
+// allocRing returns memory for size bytes of rings, and their record.
+func allocRing(size uint32) ([]byte, *record, error) {
+	end := alignUp(size, maxCacheLine)
+	memory, err := mmio.Alloc(int(end) + maxCacheLine)
+	if err != nil {
+		return nil, nil, fmt.Errorf("allocate a ring of %d bytes: %w", size, err)
+	}
+	return memory, (*record)(unsafe.Pointer(&memory[end])), nil
+}
+
+// pinFailed adds the likely fix to the kernel's refusal to pin a ring.
+func pinFailed(err error, memory []byte) error {
+	_ = mmio.Free(memory)
+	if errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EPERM) {
+		return cause.Newf(err, "%v: its ring of %d bytes counts against the locked-memory limit (ulimit -l)", err, len(memory))
+	}
+	return err
+}
+
+func (r *record) address() uint64 { return mmio.Address(abi.Bytes(r)) }
+
+func alignUp(n, unit uint32) uint32 { return (n + unit - 1) &^ (unit - 1) }
+
+// powerOfTwo rounds n up to one.
+func powerOfTwo(n uint32) uint32 { return 1 << bits.Len32(n-1) }
+
+// The card is big-endian, and every CPU that we support is not.
+func be16(v uint16) uint16 { return bits.ReverseBytes16(v) }
+func be32(v uint32) uint32 { return bits.ReverseBytes32(v) }
+func be64(v uint64) uint64 { return bits.ReverseBytes64(v) }

@@ -1,0 +1,145 @@
+package mlx5
+
+import (
+	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/mmio"
+	"github.com/pureverbs/pureverbs/provider"
+)
+
+// Poll moves completions into wcs, and returns their count.
+//
+// It serves good sends and plain receives, which need no call, so that every
+// value stays in a register. Whatever follows is left to drain.
+func (c *CQ) Poll(wcs []provider.WC) (int, error) {
+	if !c.gate.Enter() {
+		return c.drain(wcs, 0)
+	}
+	n, next := 0, c.next
+	for ; n < len(wcs); n, next = n+1, next+1 {
+		e := c.at(next)
+		kind := e.kind(c.lap(next))
+		if kind&^cqeRecv != cqeSent {
+			if ours(kind) {
+				return c.drain(wcs, n)
+			}
+			break
+		}
+		mmio.FromDevice() // the owner bit, before the rest and the payload
+		driver.Polled()
+		q := c.dev.qps.Get(e.qp())
+		if q == nil {
+			return c.drain(wcs, n)
+		}
+		if kind == cqeSent {
+			slot := q.send.Slots.At(e.position())
+			driver.SetWC(&wcs[n], slot.ID, uint64(q.qpn)<<32|uint64(slot.Kind), uint64(e.fetched(slot.Kind)))
+			q.send.Retire(slot.Next)
+		} else {
+			tail := q.recv.Tail()
+			driver.SetWC(&wcs[n], q.recv.Slots.At(tail).ID, uint64(q.qpn)<<32|uint64(driver.Recv), uint64(be32(e.length)))
+			q.recv.Retire(tail + 1)
+		}
+	}
+	if n != 0 {
+		c.consume(next)
+	}
+	c.gate.Leave()
+	return n, nil
+}
+
+// fetched returns the bytes that a request of the send queue brought in.
+func (e *cqe) fetched(kind driver.Kind) uint32 {
+	switch {
+	case kind < driver.Kind(provider.OpRead)<<8:
+		return 0
+	case kind == driver.Kind(provider.OpRead)<<8:
+		return be32(e.length)
+	}
+	return 8
+}
+
+// drain goes on from a Poll that has filled n of wcs, and not yet consumed their
+// CQEs. With n above 0, the caller is inside the gate and stays there.
+func (c *CQ) drain(wcs []provider.WC, n int) (int, error) {
+	if n == 0 && !c.gate.Enter() {
+		if err := c.gate.Wait(); err != nil {
+			return 0, err
+		}
+	}
+	next := c.next + uint32(n)
+	for ; n < len(wcs); next++ {
+		e := c.at(next)
+		kind := e.kind(c.lap(next))
+		if !ours(kind) {
+			break
+		}
+		mmio.FromDevice() // the owner bit, before the rest and the payload
+		driver.Polled()
+		if q := c.dev.qps.Get(e.qp()); q != nil {
+			q.complete(&wcs[n], e, kind)
+			n++
+		}
+	}
+	if next != c.next {
+		c.consume(next)
+	}
+	c.gate.Leave()
+	return n, nil
+}
+
+func (q *QP) complete(wc *provider.WC, e *cqe, kind uint32) {
+	if opcode := kind & cqeOpcode; opcode == cqeSent || opcode == cqeSendError {
+		q.completeSend(wc, e, kind)
+	} else {
+		q.completeRecv(wc, e, kind)
+	}
+}
+
+func (q *QP) completeSend(wc *provider.WC, e *cqe, kind uint32) {
+	slot := q.send.Slots.At(e.position())
+	length, status, vendor := e.fetched(slot.Kind), provider.Success, uint32(0)
+	if kind&cqeOpcode == cqeSendError {
+		status, vendor = e.failure()
+	} else if kind&cqeScatter != 0 {
+		// The data follows the control and remote segments, and an atomic's operands.
+		start := e.position() * segmentsPerBlock
+		first, end := start+2, start+uint32(q.sendRing.at(start)[0]>>56)
+		if slot.Kind != driver.KindOf(provider.OpRead) {
+			first++
+		}
+		status = q.dev.scatterCQE(e, length, q.send.PD, q.sendRing, first, end)
+	}
+	if status == provider.Success {
+		driver.SetWC(wc, slot.ID, uint64(q.qpn)<<32|uint64(slot.Kind), uint64(length))
+	} else {
+		slot.Fail(wc, q.qpn, status, vendor)
+	}
+	q.send.Retire(slot.Next)
+}
+
+func (q *QP) completeRecv(wc *provider.WC, e *cqe, kind uint32) {
+	tail := q.recv.Tail()
+	slot, length := q.recv.Slots.At(tail), be32(e.length)
+	what, imm, status, vendor := driver.Recv, uint32(0), provider.Success, uint32(0)
+	switch kind & cqeOpcode {
+	case cqeRecv:
+	case cqeRecvImm:
+		what, imm = driver.RecvImm, be32(e.imm)
+	case cqeRecvWrite:
+		what, imm = driver.RecvWrite, be32(e.imm)
+	case cqeRecvError:
+		status, vendor = e.failure()
+	default: // nothing that we create gives another
+		status, vendor = provider.General, kind
+	}
+	if kind&cqeScatter != 0 && status == provider.Success {
+		first := tail << q.recvShift
+		status = q.dev.scatterCQE(e, length, q.recv.PD, q.recvRing, first, first+q.recv.MaxSGEs)
+	}
+	if status == provider.Success {
+		driver.SetWC(wc, slot.ID, uint64(q.qpn)<<32|uint64(what), uint64(imm)<<32|uint64(length))
+	} else {
+		slot.Fail(wc, q.qpn, status, vendor)
+	}
+	q.recv.Retire(tail + 1)
+}

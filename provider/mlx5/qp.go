@@ -1,0 +1,143 @@
+package mlx5
+
+import (
+	"math/bits"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/internal/kernel"
+	"github.com/pureverbs/pureverbs/mmio"
+)
+
+// The words of a QP's record. Each has 16 bits.
+const (
+	recvCount = 0 // in requests
+	sendCount = 1 // in blocks
+)
+
+// A QP is the rings of a queue pair. Its send and receive methods are each for
+// one goroutine at a time, and behave as those of package uverbs.
+type QP struct {
+	sendRing ring
+	block    uint32 // where the next WQE goes
+	last     uint32 // where the last one went
+	rung     uint32 // send.Head at the last doorbell
+	qpn      uint32
+	register register
+	bus      kernel.Bus
+	send     driver.Queue // its Slots are indexed by block
+
+	recvRing  ring
+	recvShift uint32 // log2 of the segments in a receive
+	record    *record
+	recv      driver.Queue
+
+	index  uint32 // in device.qps
+	memory []byte
+	dev    *device
+}
+
+func (d *device) CreateQP(spec *driver.QPSpec, create driver.Command) (driver.QP, error) {
+	caps := spec.Caps
+	sendSize, err := d.sizeSendRing(&caps)
+	if err != nil {
+		return nil, err
+	}
+	recvSize, err := d.sizeRecvRing(&caps)
+	if err != nil {
+		return nil, err
+	}
+	q := &QP{dev: d, bus: d.bus, recvShift: uint32(bits.TrailingZeros32(caps.RecvSGEs))}
+	if q.memory, q.record, err = allocRing(recvSize + sendSize); err != nil {
+		return nil, err
+	}
+	q.recvRing, q.sendRing = newRing(q.memory[:recvSize]), newRing(q.memory[recvSize:][:sendSize])
+	q.register, q.index = d.takeRegister(), d.qps.Add(q)
+
+	request := abi.Mlx5CreateQP{
+		BufAddr: mmio.Address(q.memory), DBAddr: q.record.address(),
+		SQWQECount: sendSize / blockSize, RQWQECount: caps.RecvDepth, RQWQEShift: uint32(bits.TrailingZeros32(caps.RecvSGEs * segmentSize)),
+		Flags: abi.MLX5_QP_FLAG_UAR_PAGE_INDEX | d.scatterFlags(spec.Scatter), Uidx: q.index, BfregIndex: q.register.uar,
+	}
+	spec.Caps.Inline = caps.Inline
+	if err := create(abi.Bytes(&request), abi.Bytes(new(abi.Mlx5CreateQPResp))); err != nil {
+		q.unlist()
+		return nil, pinFailed(err, q.memory)
+	}
+	q.qpn, spec.Caps = spec.QPN, caps
+	q.send.InitSend(spec, sendSize/blockSize)
+	q.recv.InitRecv(spec, caps.RecvDepth)
+	return q, nil
+}
+
+// sizeSendRing returns the bytes of a ring with at least caps, and raises caps to
+// what it has. Every request gets room for the largest.
+func (d *device) sizeSendRing(caps *driver.Caps) (uint32, error) {
+	if most := (uint32(d.card.MaxSQDescSz) - sendOverhead) / segmentSize; caps.SendSGEs > most {
+		return 0, cause.Newf(driver.ErrLimit, "SendSGEs is %d, and the limit is %d", caps.SendSGEs, most)
+	}
+	size := alignUp(sendOverhead+max(caps.SendSGEs, inlineSegments(int(caps.Inline)))*segmentSize, blockSize)
+	if most := d.card.MaxSendWqebb * blockSize / size; caps.SendDepth > most {
+		return 0, cause.Newf(driver.ErrLimit, "SendDepth is %d, and the limit is %d with SendSGEs %d and Inline %d",
+			caps.SendDepth, most, caps.SendSGEs, caps.Inline)
+	}
+	total := powerOfTwo(caps.SendDepth * size)
+	caps.SendDepth, caps.Inline = total/size, size-sendOverhead-inlineHeader
+	return total, nil
+}
+
+// sizeRecvRing is like sizeSendRing.
+func (d *device) sizeRecvRing(caps *driver.Caps) (uint32, error) {
+	if most := uint32(d.card.MaxRQDescSz) / segmentSize; caps.RecvSGEs > most {
+		return 0, cause.Newf(driver.ErrLimit, "RecvSGEs is %d, and the limit is %d", caps.RecvSGEs, most)
+	}
+	if caps.RecvDepth > d.card.MaxRecvWR {
+		return 0, cause.Newf(driver.ErrLimit, "RecvDepth is %d, and the limit is %d", caps.RecvDepth, d.card.MaxRecvWR)
+	}
+	size := powerOfTwo(caps.RecvSGEs) * segmentSize
+	total := max(powerOfTwo(caps.RecvDepth)*size, blockSize)
+	caps.RecvDepth, caps.RecvSGEs = total/size, size/segmentSize
+	return total, nil
+}
+
+func (d *device) scatterFlags(choice uint8) uint32 {
+	switch {
+	case choice == driver.ScatterAll:
+		return abi.MLX5_QP_FLAG_SCATTER_CQE | abi.MLX5_QP_FLAG_ALLOW_SCATTER_CQE
+	case choice == driver.ScatterDefault && d.scatter:
+		return abi.MLX5_QP_FLAG_SCATTER_CQE
+	}
+	return 0
+}
+
+// Queues is part of the control path.
+func (q *QP) Queues() (send, recv *driver.Queue) { return &q.send, &q.recv }
+
+// Modify is part of the control path.
+func (*QP) Modify(_ uint8, modify driver.Command) error { return modify(nil, nil) }
+
+// Destroy is part of the control path.
+func (*QP) Destroy(destroy driver.Command) error { return destroy(nil, nil) }
+
+// Purge is part of the control path.
+func (q *QP) Purge(cq driver.CQ) { cq.(*CQ).drop(q.index) }
+
+// Rewind is part of the control path.
+func (q *QP) Rewind() {
+	q.block, q.rung, *q.record = 0, 0, record{}
+	q.send.Rewind(0)
+	q.recv.Rewind(0)
+}
+
+// Free is part of the control path.
+func (q *QP) Free() {
+	q.unlist()
+	_ = mmio.Free(q.memory) // fails only for memory that is not a mapping
+	q.sendRing, q.recvRing, q.record, q.memory = ring{}, ring{}, nil, nil
+}
+
+func (q *QP) unlist() {
+	q.dev.qps.Remove(q.index)
+	q.dev.returnRegister(q.register)
+}

@@ -1,0 +1,59 @@
+package mlx5
+
+import (
+	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/internal/region"
+	"github.com/pureverbs/pureverbs/mmio"
+	"github.com/pureverbs/pureverbs/provider"
+)
+
+// Recv posts a receive into one Buf. It handles the usual case, and leaves the
+// rest, and every refusal, to PostRecv.
+func (q *QP) Recv(id uint64, buf provider.Buf) error {
+	rq, s := &q.recv, region.Span(buf)
+	if !rq.Gate.Enter() || !rq.Room() || s.Len() == 0 || !s.Region().Writable(rq.PD) {
+		return q.recvBuf(id, buf)
+	}
+	position := rq.Head
+	wqe := q.recvRing.at(position << (q.recvShift & 31))
+	wqe.setData(s)
+	if q.recvShift != 0 {
+		wqe.next().setEnd()
+	}
+	rq.Slots.At(position).ID, rq.Head = id, position+1
+	q.publishRecv(position + 1)
+	rq.Gate.Leave()
+	return nil
+}
+
+//go:noinline
+func (q *QP) recvBuf(id uint64, buf provider.Buf) error { return q.PostRecv(id, []provider.Buf{buf}) }
+
+// PostRecv posts a receive that scatters to bufs.
+func (q *QP) PostRecv(id uint64, bufs []provider.Buf) error {
+	rq := &q.recv
+	if !rq.Gate.Enter() {
+		if err := rq.Gate.Wait(); err != nil {
+			return err
+		}
+	}
+	_, err := rq.CheckRecv(bufs)
+	if err == nil {
+		position := rq.Head
+		start := position << q.recvShift
+		if end := q.recvRing.putData(start, bufs); end-start < rq.MaxSGEs {
+			q.recvRing.at(end).setEnd()
+		}
+		rq.Slots.At(position).ID, rq.Head = id, position+1
+		q.publishRecv(position + 1)
+	}
+	rq.Gate.Leave()
+	return err
+}
+
+// publishRecv needs no doorbell: the card reads the record when a message comes.
+func (q *QP) publishRecv(count uint32) {
+	driver.Posting()
+	mmio.ToDevice() // the WQE, before the record
+	mmio.StoreRelease(&q.record[recvCount], be32(count&0xffff))
+}

@@ -1,0 +1,127 @@
+package mlx5
+
+import (
+	"unsafe"
+
+	"github.com/pureverbs/pureverbs/internal/region"
+	"github.com/pureverbs/pureverbs/provider"
+)
+
+// A WQE is a list of 16-byte segments. On a send ring it starts at a 64-byte
+// block, and may wrap at any block.
+const (
+	segmentSize      = 16
+	blockSize        = 64
+	segmentsPerBlock = blockSize / segmentSize
+	maxWQESize       = 64 * segmentSize // its count of segments has 6 bits
+
+	// sendOverhead is the room that each request of a connected QP has besides
+	// its data. The largest to need it is the binding of a memory window.
+	sendOverhead = 192
+
+	inlineHeader = 4 // the length, with inlineBit
+	inlineBit    = 1 << 31
+	endKey       = 0x100 // the key of the segment that ends a receive's list early
+)
+
+// The card's opcodes.
+const (
+	wqeWrite       = 0x08
+	wqeWriteImm    = 0x09
+	wqeSend        = 0x0a
+	wqeSendImm     = 0x0b
+	wqeRead        = 0x10
+	wqeCompareSwap = 0x11
+	wqeFetchAdd    = 0x12
+)
+
+// opcodes is indexed by any provider.Opcode, with no bounds check.
+var opcodes = [256]uint8{
+	provider.OpSend: wqeSend, provider.OpSendImm: wqeSendImm,
+	provider.OpWrite: wqeWrite, provider.OpWriteImm: wqeWriteImm, provider.OpRead: wqeRead,
+	provider.OpCompareSwap: wqeCompareSwap, provider.OpFetchAdd: wqeFetchAdd,
+}
+
+// The flags of a control segment.
+const (
+	wqeSolicited = 0x02
+	wqeSignaled  = 0x08
+	wqeFence     = 0x80
+)
+
+// flagBits is indexed by provider.SendFlags.
+var flagBits = [8]uint8{
+	0, wqeFence, wqeSignaled, wqeSignaled | wqeFence,
+	wqeSolicited, wqeSolicited | wqeFence, wqeSolicited | wqeSignaled, wqeSolicited | wqeSignaled | wqeFence,
+}
+
+// A segment is built as two words, which is the fewest stores.
+type segment [2]uint64
+
+// setControl makes s the first segment of a WQE. place is the WQE's position in
+// blocks, shifted left by 40, with the QPN shifted left by 8.
+func (s *segment) setControl(place uint64, opcode uint8, segments uint32, flags uint8, imm uint32) {
+	s[0], s[1] = be64(place|uint64(opcode)<<32|uint64(segments)), be64(uint64(flags)<<32|uint64(imm))
+}
+
+func (s *segment) setRemote(r provider.Remote) { s[0], s[1] = be64(r.Addr), uint64(be32(r.Key)) }
+
+// setData takes a span that is not empty: a length of 0 would mean 2 GiB.
+func (s *segment) setData(span region.Span) {
+	s[0], s[1] = be64(uint64(span.Len())<<32|uint64(span.Region().LKey)), be64(span.Addr())
+}
+
+// data is the inverse of setData.
+func (s *segment) data() (address uint64, length, key uint32) {
+	head := be64(s[0])
+	return be64(s[1]), uint32(head >> 32), uint32(head)
+}
+
+func (s *segment) setEnd() { s[0], s[1] = be64(endKey), 0 }
+
+// next returns the segment after s, which must not be the last of its ring.
+func (s *segment) next() *segment { return (*segment)(unsafe.Add(unsafe.Pointer(s), segmentSize)) }
+
+// A ring is a power of two of segments.
+type ring struct {
+	base unsafe.Pointer
+	mask uint32
+}
+
+func newRing(memory []byte) ring {
+	return ring{unsafe.Pointer(&memory[0]), uint32(len(memory)/segmentSize - 1)}
+}
+
+// at returns the segment at a position, which need not be masked.
+func (r ring) at(position uint32) *segment {
+	return (*segment)(unsafe.Add(r.base, uintptr(position&r.mask)*segmentSize))
+}
+
+// from returns the bytes from a position to the ring's end.
+func (r ring) from(position uint32) []byte {
+	return unsafe.Slice((*byte)(unsafe.Pointer(r.at(position))), (r.mask+1-position&r.mask)*segmentSize)
+}
+
+// putData writes the Bufs that are not empty, and returns the next position.
+func (r ring) putData(position uint32, bufs []provider.Buf) uint32 {
+	for _, b := range bufs {
+		if s := region.Span(b); s.Len() != 0 {
+			r.at(position).setData(s)
+			position++
+		}
+	}
+	return position
+}
+
+// putInline writes data, and returns the next position.
+func (r ring) putInline(position uint32, data []byte) uint32 {
+	r.at(position)[0] = uint64(be32(uint32(len(data)) | inlineBit))
+	if n := copy(r.from(position)[inlineHeader:], data); n < len(data) {
+		copy(r.from(0), data[n:])
+	}
+	return position + inlineSegments(len(data))
+}
+
+func inlineSegments(length int) uint32 {
+	return uint32(inlineHeader+length+segmentSize-1) / segmentSize
+}
