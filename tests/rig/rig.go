@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/pureverbs/pureverbs/uverbs"
+	"github.com/pureverbs/pureverbs/uverbs/verbstest"
 )
 
 // Patience is how long a test waits for something that must happen. It only
@@ -29,14 +30,17 @@ func Count(quick, full int) int {
 	return quick
 }
 
-// Open opens the device that PUREVERBS_DEVICE names, until the test ends.
+// Open opens the device that PUREVERBS_DEVICE names, until the test ends. With
+// sim0 or no name, that is a new host on the test's simulated RoCE fabric; with
+// sim-ib, on its InfiniBand fabric.
 func Open(t testing.TB) *uverbs.Context {
 	t.Helper()
+	var host *uverbs.Host
 	name := os.Getenv("PUREVERBS_DEVICE")
-	if name == "" {
-		t.Skip("PUREVERBS_DEVICE names no device; the lab runs this on rxe")
+	if infiniBand := name == "sim-ib"; infiniBand || name == "" || name == verbstest.Device {
+		host, name = fabric(t, infiniBand).NewHost().Verbs(), verbstest.Device
 	}
-	c, err := uverbs.Open(name)
+	c, err := host.Open(name)
 	OK(t, err)
 	t.Cleanup(func() { OK(t, c.Close()) })
 	return c

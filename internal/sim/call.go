@@ -1,0 +1,172 @@
+package sim
+
+import (
+	"slices"
+	"syscall"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/mmio"
+)
+
+// A method is a native method: the attributes that it knows, and its handler.
+type method struct {
+	attrs specs
+	run   func(*call) error
+}
+
+type specs map[uint16]spec
+
+// A spec is what a method demands of an attribute.
+type spec struct {
+	kind     kind
+	min, max int
+	optional bool
+	extends  bool // an input may be longer than max, if the rest is zero
+}
+
+type kind uint8
+
+const (
+	handle kind = iota // or a descriptor
+	input
+	output
+)
+
+const anyLength = 0xffff
+
+func in(size int) spec  { return spec{kind: input, min: size, max: size} }
+func out(size int) spec { return spec{kind: output, min: size, max: size} }
+
+func (s spec) opt() spec          { s.optional = true; return s }
+func (s spec) upTo(size int) spec { s.max = size; return s }
+func (s spec) extensible() spec   { s.extends = true; return s }
+
+func (s specs) withDriverData() specs {
+	s[abi.UVERBS_ATTR_UHW_IN] = in(0).upTo(anyLength).opt()
+	s[abi.UVERBS_ATTR_UHW_OUT] = out(0).upTo(anyLength).opt()
+	return s
+}
+
+// A call is a command whose attributes have been checked against its method's.
+type call struct {
+	*file
+	attrs map[uint16]*abi.Attr
+}
+
+func (f *file) dispatch(decoded *abi.Call) error {
+	h := &decoded.Header
+	if h.DriverID != device.DriverID {
+		return syscall.EINVAL
+	}
+	id := methodID{h.ObjectID, h.MethodID}
+	m, ok := methods[id]
+	if !ok {
+		return syscall.EPROTONOSUPPORT
+	}
+	c := &call{f, map[uint16]*abi.Attr{}}
+	for i := range decoded.Attrs {
+		if err := c.take(&decoded.Attrs[i], m.attrs); err != nil {
+			return err
+		}
+	}
+	for id, s := range m.attrs {
+		if !s.optional && !c.has(id) {
+			return syscall.EINVAL
+		}
+	}
+	if f.hasContext == (id == methodID{abi.UVERBS_OBJECT_DEVICE, abi.UVERBS_METHOD_GET_CONTEXT}) {
+		return syscall.EINVAL // the context comes first, and once
+	}
+	if err := m.run(c); err != nil {
+		return err
+	}
+	decoded.Reply()
+	return nil
+}
+
+func (c *call) take(a *abi.Attr, known specs) error {
+	s, ok := known[a.AttrID]
+	length := int(a.Len)
+	switch {
+	case !ok && a.Flags&abi.UVERBS_ATTR_F_MANDATORY != 0:
+		return syscall.EPROTONOSUPPORT
+	case !ok:
+		return nil
+	case c.has(a.AttrID), a.AttrData != [2]byte{}, length < s.min, length > s.max && !s.extends:
+		return syscall.EINVAL
+	}
+	c.attrs[a.AttrID] = a
+	if _, inline := a.Inline(); s.kind == output || !inline {
+		if !readable(a.Data, uint64(length)) {
+			return syscall.EFAULT
+		}
+	}
+	if length > s.max && !zero(c.input(a.AttrID)[s.max:]) {
+		return syscall.EOPNOTSUPP
+	}
+	return nil
+}
+
+func zero(b []byte) bool { return !slices.ContainsFunc(b, func(v byte) bool { return v != 0 }) }
+
+func (c *call) has(id uint16) bool { return c.attrs[id] != nil }
+
+// input returns the bytes of an input; nil if it is absent.
+func (c *call) input(id uint16) []byte {
+	a := c.attrs[id]
+	if a == nil {
+		return nil
+	}
+	if b, ok := a.Inline(); ok {
+		return b
+	}
+	return mmio.At(a.Data, int(a.Len))
+}
+
+// value returns a handle, or an input of 4 or 8 bytes; 0 if it is absent.
+func (c *call) value(id uint16) uint64 {
+	switch a := c.attrs[id]; {
+	case a == nil:
+		return 0
+	case a.Len == 4:
+		v, _ := decode[uint32](c.input(id))
+		return uint64(v)
+	default:
+		return a.Data
+	}
+}
+
+// decode reads a T from as much of b as there is. It reports whether b has only
+// zeros beyond the T.
+func decode[T any](b []byte) (v T, clean bool) {
+	n := copy(abi.Bytes(&v), b)
+	return v, zero(b[n:])
+}
+
+// room returns the length of an output; 0 if it is absent.
+func (c *call) room(id uint16) int {
+	if a := c.attrs[id]; a != nil {
+		return int(a.Len)
+	}
+	return 0
+}
+
+// reply fills an output, if it is there, with what fits of b and then zeros.
+func (c *call) reply(id uint16, b []byte) {
+	if n := c.room(id); n > 0 {
+		to := mmio.At(c.attrs[id].Data, n)
+		clear(to[copy(to, b):])
+		c.attrs[id].Flags |= abi.UVERBS_ATTR_F_VALID_OUTPUT
+	}
+}
+
+// created hands a new handle or descriptor to the caller.
+func (c *call) created(id uint16, handle uint32) { c.attrs[id].Data = uint64(handle) }
+
+// Short names for the attributes of INVOKE_WRITE, and for driver data.
+const (
+	coreIn    = abi.UVERBS_ATTR_CORE_IN
+	coreOut   = abi.UVERBS_ATTR_CORE_OUT
+	driverIn  = abi.UVERBS_ATTR_UHW_IN
+	driverOut = abi.UVERBS_ATTR_UHW_OUT
+)

@@ -1,0 +1,126 @@
+package sim
+
+import (
+	"math/bits"
+	"syscall"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/ib"
+)
+
+// The card's limits, which are like a ConnectX-5's.
+const (
+	compVectors  = 4
+	maxQueue     = 1 << 15 // send blocks, or receives
+	maxCQEs      = 1 << 22
+	maxSendWQE   = 1024 // bytes
+	maxRecvWQE   = 512
+	maxSGEs      = 30
+	maxReadDepth = 16
+	maxMessage   = 1 << 30
+	maxMTU       = 4096
+	gidTableLen  = 255
+	pkeyTableLen = 1
+
+	mask24 = 1<<24 - 1 // QPNs, PSNs and a CQ's indices have 24 bits
+)
+
+func (c *call) getContext() error {
+	data := c.input(driverIn)
+	r, _ := decode[abi.Mlx5AllocUcontextReqV2](data)
+	total := (r.TotalNumBfregs + 1) &^ 1
+	switch {
+	case len(data) < 16 && len(data) != sizeOf[abi.Mlx5AllocUcontextReq]():
+		return syscall.EINVAL
+	case r.Flags != 0, r.CompMask != 0, r.Reserved0 != 0, r.Reserved1 != 0, r.Reserved2 != 0:
+		return syscall.EOPNOTSUPP // the one known flag is DEVX, which this card lacks
+	case r.NumLowLatencyBfregs > total-1:
+		return syscall.EINVAL
+	case r.LibCaps&abi.MLX5_LIB_CAP_DYN_UAR == 0:
+		return syscall.EOPNOTSUPP // static UARs are not modelled
+	}
+	c.hasContext, c.cqeVersion = true, min(r.MaxCQEVersion, 1)
+	resp := abi.Mlx5AllocUcontextResp{
+		QPTabSize: 1 << 18, BfRegSize: 2 * blueFlameSize, CacheLineSize: 64,
+		MaxSQDescSz: maxSendWQE, MaxRQDescSz: maxRecvWQE, MaxSendWqebb: maxQueue, MaxRecvWR: maxQueue,
+		NumPorts: 1, CQEVersion: c.cqeVersion, LogUARSize: 12, NumUarsPerPage: uarsPerPage(),
+		ResponseLength: responseLength[abi.Mlx5AllocUcontextResp](c, driverOut),
+	}
+	c.reply(driverOut, abi.Bytes(&resp))
+	c.reply(abi.UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, abi.Bytes(new(uint32(compVectors))))
+	c.reply(abi.UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, abi.Bytes(new(uint64(abi.IB_UVERBS_CORE_SUPPORT_OPTIONAL_MR_ACCESS))))
+	return nil
+}
+
+// responseLength returns how much of a T fits in an output.
+func responseLength[T any](c *call, id uint16) uint32 { return uint32(min(c.room(id), sizeOf[T]())) }
+
+func (c *call) queryDevice() error {
+	r, err := coreRequest[abi.ExQueryDevice](c)
+	if err != nil {
+		return err
+	}
+	if room := c.room(driverOut); r != (abi.ExQueryDevice{}) || room > 0 && room < 8 || !zero(c.input(driverIn)) {
+		return syscall.EINVAL
+	}
+	const capabilities = abi.IB_UVERBS_DEVICE_SYS_IMAGE_GUID | abi.IB_UVERBS_DEVICE_RC_RNR_NAK_GEN
+	guid := bits.ReverseBytes64(c.host.guid)
+	c.reply(coreOut, abi.Bytes(&abi.ExQueryDeviceResp{
+		Base: abi.QueryDeviceResp{
+			NodeGUID: guid, SysImageGUID: guid, VendorID: 0x02c9, VendorPartID: 4119, DeviceCapFlags: capabilities,
+			MaxMRSize: 1<<64 - 1, PageSizeCap: 1<<64 - 4096, MaxPD: 1 << 23, MaxMR: 1 << 23,
+			MaxQP: 1 << 18, MaxQPWR: maxQueue, MaxSGE: maxSGEs, MaxSGERd: maxSGEs, MaxCQ: 1 << 23, MaxCQE: maxCQEs - 1,
+			MaxQPRdAtom: maxReadDepth, MaxQPInitRdAtom: maxReadDepth, MaxResRdAtom: maxReadDepth << 18, AtomicCap: 1,
+			MaxPkeys: pkeyTableLen, LocalCaAckDelay: 16, PhysPortCnt: 1,
+		},
+		DeviceCapFlagsEx: capabilities, ResponseLength: responseLength[abi.ExQueryDeviceResp](c, coreOut),
+	}))
+	c.reply(driverOut, abi.Bytes(&abi.Mlx5QueryDeviceResp{ResponseLength: responseLength[abi.Mlx5QueryDeviceResp](c, driverOut)}))
+	return nil
+}
+
+func (c *call) queryPort() error {
+	const (
+		down, active         = 1, 4
+		disabled, linkUp     = 3, 5
+		infiniBand, ethernet = 1, 2
+		fourLanes, edr       = 2, 32
+	)
+	if c.value(abi.UVERBS_ATTR_QUERY_PORT_PORT_NUM) != 1 {
+		return syscall.EINVAL
+	}
+	p := abi.QueryPortResp{
+		State: active, PhysState: linkUp, ActiveWidth: fourLanes, ActiveSpeed: edr, MaxMsgSz: maxMessage,
+		MaxMTU: ib.MTUCode(maxMTU), ActiveMTU: ib.MTUCode(maxMTU), GIDTblLen: gidTableLen, PkeyTblLen: pkeyTableLen,
+	}
+	if c.host.linkDown {
+		p.State, p.PhysState = down, disabled
+	}
+	if c.host.fabric.infiniBand {
+		p.LinkLayer, p.LID, p.SMLID, p.MaxVlNum, p.SubnetTimeout = infiniBand, c.host.lid, 1, 3, 18
+	} else {
+		p.LinkLayer, p.Flags, p.PortCapFlags = ethernet, abi.IB_UVERBS_QPF_GRH_REQUIRED, abi.IB_UVERBS_PCF_IP_BASED_GIDS
+	}
+	c.reply(abi.UVERBS_ATTR_QUERY_PORT_RESP, abi.Bytes(&p))
+	return nil
+}
+
+func (c *call) queryGIDTable() error {
+	gids := c.host.gids
+	size, room := c.value(abi.UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE), uint64(c.room(abi.UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES))
+	if c.value(abi.UVERBS_ATTR_QUERY_GID_TABLE_FLAGS) != 0 || size == 0 || room%size != 0 || room/size < uint64(len(gids)) {
+		return syscall.EINVAL
+	}
+	table := make([]byte, room)
+	for i, g := range gids {
+		e := abi.GIDEntry{GIDIndex: uint32(i), PortNum: 1, GIDType: g.kind}
+		if !c.host.fabric.infiniBand {
+			e.NetdevIfindex = 2
+		}
+		copy(abi.Bytes(&e.GID), g.addr.AsSlice())
+		copy(table[uint64(i)*size:][:size], abi.Bytes(&e))
+	}
+	c.reply(abi.UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, table)
+	c.reply(abi.UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, abi.Bytes(new(uint64(len(gids)))))
+	return nil
+}

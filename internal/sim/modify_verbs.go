@@ -1,0 +1,128 @@
+package sim
+
+import (
+	"math/bits"
+	"net/netip"
+	"syscall"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/ib"
+)
+
+func (c *call) modifyQP() error {
+	const standard = ib.DestQPN<<1 - 1
+	ex, err := coreRequest[abi.ExModifyQP](c)
+	if err != nil {
+		return err
+	}
+	r := &ex.Base
+	data := c.input(driverIn)
+	extra, clean := decode[abi.Mlx5ModifyQP](data)
+	switch {
+	case len(data) > 0 && len(data) < sizeOf[abi.Mlx5ModifyQP]():
+		return syscall.EINVAL
+	case r.AttrMask&^standard != 0, r.AttrMask&ib.AltPath != 0, !clean, extra.CompMask != 0, extra.BurstInfo.Reserved != 0:
+		return syscall.EOPNOTSUPP
+	}
+	q, err := lookup[*qp](c.file, uint64(r.QPHandle))
+	if err != nil {
+		return err
+	}
+	to := q.state
+	if r.AttrMask&ib.State != 0 {
+		to = r.QPState
+	}
+	if !q.allows(r, to) {
+		return syscall.EINVAL
+	}
+	if r.AttrMask&ib.Path != 0 {
+		if err := c.host.resolve(&r.Dest); err != nil {
+			return err
+		}
+	}
+	q.apply(r)
+	switch to {
+	case ib.Reset:
+		q.reset()
+	case ib.Error:
+		q.fail()
+	default:
+		q.state = to
+		if to == ib.RTS {
+			c.host.fabric.schedule(q) // it may have work from before SQD
+		}
+	}
+	c.reply(coreOut, nil)
+	return nil
+}
+
+// allows checks a transition, its mask and its values.
+func (q *qp) allows(r *abi.ModifyQP, to uint8) bool {
+	mask := r.AttrMask
+	required, optional, ok := ib.Transition(q.kind, q.state, to)
+	if !ok || required&^mask != 0 || mask&^(required|optional|ib.State) != 0 {
+		return false
+	}
+	bad := func(attr uint32, is bool) bool { return mask&attr != 0 && is }
+	switch {
+	case bad(ib.CurState, r.CurQPState != q.state), bad(ib.Port, r.PortNum != 1), bad(ib.Path, r.Dest.PortNum != 1),
+		bad(ib.PKeyIndex, r.PkeyIndex >= pkeyTableLen), bad(ib.MTU, ib.MTUBytes(r.PathMTU) == 0),
+		bad(ib.ReadDepth, r.MaxRdAtomic > maxReadDepth), bad(ib.PeerReadDepth, r.MaxDestRdAtomic > maxReadDepth):
+		return false
+	}
+	return true
+}
+
+// resolve checks a path, and on RoCE looks for the neighbour.
+func (h *Host) resolve(d *abi.QPDest) error {
+	switch {
+	case d.IsGlobal == 0 && h.fabric.infiniBand:
+		return nil
+	case d.IsGlobal == 0, d.SGIDIndex >= gidTableLen:
+		return syscall.EINVAL
+	case int(d.SGIDIndex) >= len(h.gids):
+		return syscall.ENODATA
+	case h.fabric.infiniBand:
+		return nil
+	}
+	from, to := h.gids[d.SGIDIndex], netip.AddrFrom16(d.DGID)
+	switch peer := h.fabric.byGID[to]; {
+	case to.IsUnspecified(), to.Is4In6() != from.addr.Is4In6():
+		return syscall.EINVAL
+	case !h.up():
+		return syscall.ENETUNREACH
+	case peer == nil || !peer.up():
+		return syscall.ETIMEDOUT
+	}
+	if from.kind == abi.IB_UVERBS_GID_TYPE_ROCE_V2 {
+		d.HopLimit = 64 // the route's
+	}
+	return nil
+}
+
+// apply stores the attributes in the mask, cut to the width of the card's fields.
+func (q *qp) apply(r *abi.ModifyQP) {
+	a, mask := &q.attr, r.AttrMask
+	set(mask&ib.Access, &a.QPAccessFlags, r.QPAccessFlags&allowRemote)
+	set(mask&ib.PKeyIndex, &a.PkeyIndex, r.PkeyIndex)
+	set(mask&ib.Port, &a.PortNum, r.PortNum)
+	set(mask&ib.Path, &a.Dest, r.Dest)
+	set(mask&ib.MTU, &a.PathMTU, r.PathMTU)
+	set(mask&ib.DestQPN, &a.DestQPNum, r.DestQPNum&mask24)
+	set(mask&ib.RecvPSN, &a.RQPSN, r.RQPSN&mask24)
+	set(mask&ib.SendPSN, &a.SQPSN, r.SQPSN&mask24)
+	set(mask&ib.AckTimeout, &a.Timeout, r.Timeout&31)
+	set(mask&ib.Retries, &a.RetryCnt, r.RetryCnt&7)
+	set(mask&ib.RNRTimer, &a.MinRNRTimer, r.MinRNRTimer&31)
+	set(mask&ib.RNRRetries, &a.RNRRetry, r.RNRRetry&7)
+	// The card keeps the logarithm of a depth, rounded up.
+	set(mask&ib.ReadDepth, &a.MaxRdAtomic, 1<<bits.Len8(max(r.MaxRdAtomic, 1)-1))
+	set(mask&ib.PeerReadDepth, &a.MaxDestRdAtomic, 1<<bits.Len8(max(r.MaxDestRdAtomic, 1)-1))
+	set(mask&ib.PeerReadDepth, &q.noReads, r.MaxDestRdAtomic == 0)
+}
+
+func set[T any](selected uint32, field *T, value T) {
+	if selected != 0 {
+		*field = value
+	}
+}

@@ -1,0 +1,85 @@
+package sim
+
+import (
+	"os"
+	"syscall"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/mmio"
+)
+
+// uarSize is the size of a user access region. A larger page holds several, with
+// ids that follow each other.
+const uarSize = 4096
+
+func uarsPerPage() uint32 { return uint32(os.Getpagesize() / uarSize) }
+
+// A uar is a page of doorbell registers.
+type uar struct {
+	users
+	file *file
+	id   uint32 // of the page's first region
+}
+
+func (u *uar) destroy() { delete(u.file.uars, u.id) }
+
+// ownsUAR reports whether a region is in one of the context's pages.
+func (f *file) ownsUAR(id uint32) bool { return f.uars[id-id%uarsPerPage()] != nil }
+
+func (c *call) allocUAR() error {
+	if c.value(abi.MLX5_IB_ATTR_UAR_OBJ_ALLOC_TYPE) > abi.MLX5_IB_UAPI_UAR_ALLOC_TYPE_NC {
+		return syscall.EOPNOTSUPP
+	}
+	u := &uar{file: c.file}
+	for u.id == 0 || c.uars[u.id] != nil {
+		c.host.lastUAR = (c.host.lastUAR + uarsPerPage()) & 0xffff // a CQ has 16 bits for it
+		u.id = c.host.lastUAR
+		if len(c.uars) == int(0xffff/uarsPerPage()) {
+			return syscall.ENOMEM
+		}
+	}
+	c.uars[u.id] = u
+	c.created(abi.MLX5_IB_ATTR_UAR_OBJ_ALLOC_HANDLE, c.add(u))
+	c.reply(abi.MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_OFFSET, abi.Bytes(new(firstUAROffset+uint64(u.id)*uarSize)))
+	c.reply(abi.MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_LENGTH, abi.Bytes(new(uint32(os.Getpagesize()))))
+	c.reply(abi.MLX5_IB_ATTR_UAR_OBJ_ALLOC_PAGE_ID, abi.Bytes(&u.id))
+	return nil
+}
+
+// firstUAROffset is beyond the fixed offsets of older libraries.
+const firstUAROffset = 1 << 32
+
+// A mapping is a view of a uar. The registers cannot be read, so each view has
+// memory of its own.
+type mapping struct {
+	memory []byte
+	uar    uint32
+}
+
+func (f *file) Map(offset uint64, length int) ([]byte, error) {
+	f.lock()
+	defer f.unlock()
+	if err := f.usable(); err != nil {
+		return nil, err
+	}
+	id := (offset - firstUAROffset) / uarSize
+	if offset%uarSize != 0 || id > 0xffff || f.uars[uint32(id)] == nil || length != os.Getpagesize() {
+		return nil, syscall.EINVAL
+	}
+	memory, err := mmio.Alloc(length)
+	if err == nil {
+		f.mappings[mmio.Address(memory)] = mapping{memory, uint32(id)}
+	}
+	return memory, err
+}
+
+func (f *file) Unmap(b []byte) error {
+	f.lock()
+	defer f.unlock()
+	m, ok := f.mappings[mmio.Address(b)]
+	if !ok || len(b) != len(m.memory) {
+		return syscall.EINVAL
+	}
+	delete(f.mappings, mmio.Address(b))
+	return mmio.Free(m.memory)
+}

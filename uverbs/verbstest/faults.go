@@ -1,0 +1,48 @@
+package verbstest
+
+import (
+	"time"
+
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// LinkDown pulls the Host's cable: its port is down, and packets to and from it
+// are lost. A request is sent again as its QP's AckTimeout and Retries say, and
+// then fails with [uverbs.RetryExceeded].
+func (h *Host) LinkDown() { h.sim.SetLink(false) }
+
+// LinkUp undoes LinkDown. A request that has retries left goes on at the next.
+func (h *Host) LinkUp() { h.sim.SetLink(true) }
+
+// Crash makes the Host vanish for good. Its peers are not told: their requests
+// fail as after LinkDown. On the Host itself nothing more completes, the control
+// path and CQ.Wait fail with syscall.EIO, and Close still works.
+func (h *Host) Crash() { h.sim.Crash() }
+
+// SetDelay makes the requests that the Host submits from now on start d later, in
+// their order. The delay does not count against AckTimeout. 0 ends it.
+func (h *Host) SetDelay(d time.Duration) { h.sim.SetDelay(d) }
+
+// FailSend makes the next request that the device takes from qp's send queue
+// complete with status, and go no further. The QP moves to Error, as on any
+// failure. Resetting the QP withdraws the fault.
+//
+// The error matches [uverbs.ErrInvalid] if qp is not open on this Host, or status
+// is not a failure that mlx5 reports.
+func (h *Host) FailSend(qp *uverbs.QP, status uverbs.Status) error { return h.fail(qp, false, status) }
+
+// FailRecv is like FailSend, for the next receive that a message reaches. The
+// sender's request fails too, with [uverbs.RemoteOperation] or, for
+// [uverbs.LocalLength], with [uverbs.RemoteInvalid].
+func (h *Host) FailRecv(qp *uverbs.QP, status uverbs.Status) error { return h.fail(qp, true, status) }
+
+func (h *Host) fail(qp *uverbs.QP, receive bool, status uverbs.Status) error {
+	if qp == nil {
+		return cause.New(uverbs.ErrInvalid, "verbstest: the QP is nil")
+	}
+	if err := h.sim.Fail(qp.QPN(), receive, status); err != nil {
+		return cause.Newf(uverbs.ErrInvalid, "verbstest: %v", err)
+	}
+	return nil
+}

@@ -1,0 +1,83 @@
+// Package verbstest gives tests RDMA hosts that need no card, no root and no
+// Linux. Each has a simulated ConnectX, under the same code that drives a real one.
+//
+// The device works on a goroutine of its own, checks keys, bounds, access and
+// states, and fails requests as a card does. Its speed says nothing of a card's.
+// Fabrics share nothing, so tests can run in parallel.
+package verbstest
+
+import (
+	"net/netip"
+	"sync"
+
+	"github.com/pureverbs/pureverbs/internal/kernel"
+	"github.com/pureverbs/pureverbs/internal/sim"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// Device is the name of every Host's one device, which has one port.
+const Device = sim.DeviceName
+
+// Options describe a Fabric. The zero value gives RoCE.
+type Options struct {
+	// InfiniBand makes the link layer InfiniBand, with a LID for each Host.
+	InfiniBand bool
+}
+
+// A Fabric is a network whose Hosts can all reach each other. It is safe for
+// concurrent use.
+type Fabric struct {
+	sim *sim.Fabric
+
+	mu       sync.Mutex
+	contexts []*uverbs.Context
+}
+
+// NewFabric starts a Fabric with no Hosts. The caller must close it.
+func NewFabric(opts Options) *Fabric { return &Fabric{sim: sim.NewFabric(opts.InfiniBand)} }
+
+// Close closes the contexts that came from [Host.Open], with all that is in them,
+// and stops the Fabric. Its Hosts are then as after [Host.Crash]. Close may repeat.
+func (f *Fabric) Close() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, c := range f.contexts {
+		_ = c.Close() // the simulated kernel has no reason to refuse
+	}
+	f.contexts = nil
+	f.sim.Close()
+}
+
+// A Host is a simulated machine. It is safe for concurrent use.
+type Host struct {
+	fabric *Fabric
+	sim    *sim.Host
+	verbs  *uverbs.Host
+}
+
+// NewHost adds a Host, with its link up.
+func (f *Fabric) NewHost() *Host {
+	h := f.sim.NewHost()
+	return &Host{f, h, (*uverbs.Host)(kernel.NewHandle(h))}
+}
+
+// Verbs returns the Host for code that lists or opens devices itself. That code
+// must close what it opens.
+func (h *Host) Verbs() *uverbs.Host { return h.verbs }
+
+// Open opens a new context on the Host's device. [Fabric.Close] closes it, if the
+// caller has not.
+func (h *Host) Open() (*uverbs.Context, error) {
+	f := h.fabric
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	c, err := h.verbs.Open(Device)
+	if err == nil {
+		f.contexts = append(f.contexts, c)
+	}
+	return c, err
+}
+
+// Addr returns the Host's IPv4 address, which on RoCE is also its default GID. It
+// has meaning only within the Fabric.
+func (h *Host) Addr() netip.Addr { return h.sim.Addr() }
