@@ -126,7 +126,7 @@ func (d *Device) allocUAR(c *call) error {
 	if combining && d.Context.BfRegSize == 0 {
 		return unix.EOPNOTSUPP
 	}
-	id := d.newHandle()
+	id := 0x4000 + uint32(len(d.uars)) // apart from other handles, which then agree between libraries
 	d.uars[id] = &UAR{WriteCombining: combining}
 	c.created(abi.MLX5_IB_ATTR_UAR_OBJ_ALLOC_HANDLE, id)
 	out(c, abi.MLX5_IB_ATTR_UAR_OBJ_ALLOC_PAGE_ID, id)

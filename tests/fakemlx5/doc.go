@@ -17,6 +17,5 @@
 //	wqe := qp.SQ[:64] // see also RQ, Record and UAR
 //	cq.Push(qp.CQE(fakemlx5.CQERequest, 0x08, qp.Sent()-1, 0))
 //
-// QP numbers, CQ numbers and keys count up by kind, so two devices that get the
-// same verbs give the same numbers.
+// Two devices that get the same verbs give the same handles, numbers and keys.
 package fakemlx5

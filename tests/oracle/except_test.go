@@ -1,0 +1,68 @@
+//go:build linux && cgo
+
+package oracle
+
+import (
+	"errors"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/tests/fakemlx5"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// This file holds every deliberate difference that a random run meets. Each
+// applies to one side, so that it cannot hide a fault of the other.
+
+// isDEVX reports whether c is a raw firmware command.
+func isDEVX(c *fakemlx5.Command) bool {
+	const objectDEVX = 0x1000
+	return c.Object == objectDEVX
+}
+
+// exceptInCommand turns a command of libmlx5's into what ours should be.
+func exceptInCommand(c *fakemlx5.Command) {
+	switch verbOf(c) {
+	case getContext: // we never ask for DEVX
+		edit(c, abi.UVERBS_ATTR_UHW_IN, func(r *abi.Mlx5AllocUcontextReqV2) { r.Flags &^= abi.MLX5_IB_ALLOC_UCTX_DEVX })
+	case createQP: // we do not ask for enhanced connection establishment
+		edit(c, abi.UVERBS_ATTR_UHW_IN, func(r *abi.Mlx5CreateQP) { r.ECEOptions &^= 1 << 28 })
+	case createCQ: // every kernel that we support knows the event descriptor
+		a := c.Attrs[abi.UVERBS_ATTR_CREATE_CQ_EVENT_FD]
+		a.Flags |= abi.UVERBS_ATTR_F_MANDATORY
+		c.Attrs[abi.UVERBS_ATTR_CREATE_CQ_EVENT_FD] = a
+	}
+}
+
+// outOfBlueFlame reports whether a new QP of ours must use the shared page.
+func (w *world) outOfBlueFlame() bool {
+	left := 32
+	for _, qp := range w.qps {
+		if qp.blueFlame {
+			left--
+		}
+	}
+	return left == 0
+}
+
+// exceptSharedPage cuts libmlx5's BlueFlame copy to the 8 bytes that we write on
+// the shared page.
+func (w *world) exceptSharedPage(qp *queuePair, doorbell []byte) []byte {
+	if qp.blueFlame || !qp.fake[theirs].UAR.WriteCombining {
+		return doorbell
+	}
+	w.seen["shared page"]++
+	return doorbell[:8]
+}
+
+// exceptJam checks that we refuse wr if it would fill the send queue with nothing
+// signaled, and then signals it.
+func (w *world) exceptJam(qp *queuePair, wr *uverbs.SendWR) {
+	if qp.opts.SignalAll || wr.Flags&uverbs.Signaled != 0 || qp.unsignaled < qp.caps.SendDepth-1 {
+		return
+	}
+	if err := w.post(qp, wr); !errors.Is(err, uverbs.ErrUnsignaled) {
+		failf("a request that jams the queue gave %v", err)
+	}
+	wr.Flags |= uverbs.Signaled
+	w.seen["jam refused"]++
+}

@@ -1,0 +1,184 @@
+//go:build linux && cgo
+
+package oracle
+
+import (
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/pureverbs/pureverbs/tests/fakemlx5"
+	"github.com/pureverbs/pureverbs/tests/oracle/libverbs"
+	"github.com/pureverbs/pureverbs/tests/rig"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+var links = map[string]fakemlx5.Link{"InfiniBand": fakemlx5.InfiniBand, "RoCE": fakemlx5.RoCE}
+
+func TestMain(m *testing.M) {
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "MLX5_") {
+			_ = os.Unsetenv(name)
+		}
+	}
+	_ = os.Setenv("MLX5_DEBUG_FILE", os.DevNull) // libmlx5 prints each failed CQE
+	m.Run()
+}
+
+func play(t *testing.T, s setup, seen tally, script func(*world)) {
+	t.Helper()
+	if err := s.run(seen, script); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (seen tally) require(t *testing.T, names ...string) {
+	t.Helper()
+	for _, name := range names {
+		if seen[name] == 0 {
+			t.Errorf("never compared: %s", name)
+		}
+	}
+}
+
+// churn is a script in which QPs share CQs, and are reset and replaced while busy.
+func churn(qps, steps int) func(*world) {
+	return func(w *world) {
+		for range 1 + w.IntN(3) {
+			w.createCQ(w.upTo(7))
+		}
+		for range steps {
+			for len(w.qps) < qps {
+				if qp := w.createQP(w.smallQP()); qp != nil {
+					w.connect(qp)
+				}
+			}
+			w.step()
+			switch qp := pick(w, w.qps); w.IntN(400) {
+			case 0:
+				w.reset(qp)
+				w.connect(qp)
+			case 1:
+				w.destroyQP(qp)
+			}
+		}
+	}
+}
+
+// marathon is a script that drives one QP until its 16-bit counters have wrapped.
+func marathon(w *world) {
+	w.createCQ(100)
+	qp := w.createQP(uverbs.QPOptions{SendDepth: 50, RecvDepth: 50, SendSGEs: 4, RecvSGEs: 2, Inline: 200, ScatterToCQE: uverbs.ScatterAll})
+	w.connect(qp)
+	const past = 1<<16 + 1000
+	for sends := w.seen["sends"]; w.seen["sends"]-sends < past || qp.rq.head < past; {
+		w.step()
+	}
+}
+
+func TestOracle(t *testing.T) {
+	for name, link := range links {
+		t.Run(name, func(t *testing.T) {
+			seen := tally{}
+			for seed := range uint64(rig.Count(24, 2000)) {
+				play(t, setup{link: link, seed: seed}, seen, churn(1+int(seed%6), 3000))
+			}
+			play(t, setup{link: link}, seen, marathon)
+
+			t.Logf("%d sends, %d receives, %d completions, %d commands", seen["sends"], seen["receives"], seen["completions"], seen["commands"])
+			if seen["sends"] < 100_000 {
+				t.Errorf("only %d sends were compared", seen["sends"])
+			}
+			for _, op := range opcodes {
+				seen.require(t, "Post: "+op.String(), "completed: "+op.String())
+				if fills(op) {
+					seen.require(t, "scatter: "+op.String())
+				}
+			}
+			for _, err := range []error{uverbs.ErrQueueFull, uverbs.ErrQPState, uverbs.ErrTooManySGEs, uverbs.ErrInlineTooLong} {
+				seen.require(t, "refused: "+err.Error())
+			}
+			seen.require(t,
+				"Send", "SendImm", "SendInline", "Write", "WriteImm", "WriteInline", "Read", "CompareSwap", "FetchAdd", "Recv", "Post: receive",
+				"completed: "+uverbs.OpRecv.String(), "completed: "+uverbs.OpRecvWrite.String(), "scatter: receive",
+				"send ring wraps", "send ring wraps in a gather list", "send ring wraps in inline data", "receive ring wraps",
+				"send counter wraps", "receive counter wraps", "owner bit flips", "unsignaled run", "jam refused",
+				"8-byte doorbell", "BlueFlame doorbell", "armed for any", "armed for solicited", "CQ event",
+				"failed send", "failed receive", "reset cleans a shared CQ", "destroy cleans a shared CQ")
+		})
+	}
+}
+
+func TestManyQPs(t *testing.T) {
+	seen := tally{}
+	play(t, setup{link: fakemlx5.RoCE}, seen, churn(48, 20_000))
+	seen.require(t, "shared page", "BlueFlame doorbell")
+}
+
+func TestNoBlueFlame(t *testing.T) {
+	seen := tally{}
+	play(t, setup{link: fakemlx5.RoCE, noBlueFlame: true}, seen, churn(3, 3000))
+	if seen.require(t, "8-byte doorbell"); seen["BlueFlame doorbell"] > 0 {
+		t.Error("BlueFlame was used without write combining")
+	}
+}
+
+func TestCardWithECE(t *testing.T) {
+	play(t, setup{link: fakemlx5.RoCE, ece: true}, tally{}, churn(3, 3000))
+}
+
+func TestScatterOffByEnvironment(t *testing.T) {
+	t.Setenv("MLX5_SCATTER_TO_CQE", "0")
+	play(t, setup{link: fakemlx5.RoCE}, tally{}, churn(20, 1000))
+}
+
+func TestCapacities(t *testing.T) {
+	seen := tally{}
+	play(t, setup{link: fakemlx5.InfiniBand}, seen, func(w *world) {
+		for range 40 {
+			w.createCQ(w.upTo(12))
+		}
+		for range rig.Count(2000, 100_000) {
+			opts := w.smallQP()
+			opts.SendDepth, opts.RecvDepth, opts.Inline = w.upTo(15), w.upTo(15), pick(w, []int{opts.Inline, w.IntN(1100)})
+			if qp := w.createQP(opts); qp != nil {
+				w.destroyQP(qp)
+			}
+		}
+	})
+	seen.require(t, "QP created", "QP refused")
+}
+
+// TestCorruptionIsCaught flips one bit of what we wrote, in turn in each byte of
+// a WQE that has no unused ones, of its doorbell and of the record.
+func TestCorruptionIsCaught(t *testing.T) {
+	script := func(tamper func(*fakemlx5.QP, []byte)) func(*world) {
+		return func(w *world) {
+			w.createCQ(1)
+			qp := w.createQP(w.smallQP())
+			w.connect(qp)
+			wr := libverbs.SendWR{SendWR: uverbs.SendWR{Op: uverbs.OpCompareSwap, Flags: uverbs.Signaled}}
+			wr.Bufs, wr.SGEs = w.buffers(1, 8)
+			w.tamper = tamper
+			w.sendChain(qp, wr)
+		}
+	}
+	s := setup{link: fakemlx5.InfiniBand}
+	play(t, s, tally{}, script(nil))
+	for _, target := range []struct {
+		name string
+		size int
+		find func(qp *fakemlx5.QP, wqe []byte) []byte
+	}{
+		{"send WQE", 64, func(_ *fakemlx5.QP, wqe []byte) []byte { return wqe }},
+		{"doorbell", 64, func(qp *fakemlx5.QP, _ []byte) []byte { _, b := written(qp.UAR); return b }},
+		{"QP doorbell record", 8, func(qp *fakemlx5.QP, _ []byte) []byte { return qp.Record }},
+	} {
+		for i := range target.size {
+			err := s.run(tally{}, script(func(qp *fakemlx5.QP, wqe []byte) { target.find(qp, wqe)[i] ^= 1 }))
+			if err == nil || !strings.Contains(err.Error(), ": "+target.name+":") {
+				t.Errorf("byte %d of the %s was corrupted, and the oracle said: %v", i, target.name, err)
+			}
+		}
+	}
+}

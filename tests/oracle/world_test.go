@@ -1,0 +1,195 @@
+//go:build linux && cgo
+
+package oracle
+
+import (
+	"bytes"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/mmio"
+	"github.com/pureverbs/pureverbs/tests/fakemlx5"
+	"github.com/pureverbs/pureverbs/tests/oracle/libverbs"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// The sides, as indexes of whatever each library has one of.
+const (
+	ours = iota
+	theirs
+)
+
+// A world is the two libraries in lockstep, each on a device of its own.
+type world struct {
+	*rand.Rand
+	link    fakemlx5.Link
+	devices [2]*fakemlx5.Device
+	seen    tally
+	tamper  func(qp *fakemlx5.QP, wqe []byte) // if set, runs after each of our doorbells
+
+	ctx    *uverbs.Context
+	pd     *uverbs.PD
+	cCtx   libverbs.Context
+	cPD    libverbs.PD
+	memory []byte // behind every MR of both sides
+	mrs    []memoryRegion
+	cqs    []*completionQueue
+	qps    []*queuePair
+
+	uarCommands [2]map[string]bool
+	lastHalf    map[register]int
+}
+
+type memoryRegion struct {
+	ours   *uverbs.MR
+	theirs libverbs.MR
+}
+
+// A tally counts the cases that were compared, by name.
+type tally map[string]int
+
+// A mismatch ends a run, by panic.
+type mismatch struct{ error }
+
+func failf(format string, args ...any) { panic(mismatch{fmt.Errorf(format, args...)}) }
+
+func check(errs ...error) {
+	for _, err := range errs {
+		if err != nil {
+			panic(mismatch{err})
+		}
+	}
+}
+
+func must[T any](v T, err error) T {
+	check(err)
+	return v
+}
+
+func same[T comparable](what string, ours, theirs T) {
+	if ours != theirs {
+		failf("%s:\npureverbs %+v\nlibmlx5   %+v", what, ours, theirs)
+	}
+}
+
+func sameBytes(what string, ours, theirs []byte) {
+	if !bytes.Equal(ours, theirs) {
+		failf("%s:\npureverbs %x\nlibmlx5   %x", what, ours, theirs)
+	}
+}
+
+// A setup describes the devices of a run.
+type setup struct {
+	link        fakemlx5.Link
+	seed        uint64
+	noBlueFlame bool
+	ece         bool // the card offers enhanced connection establishment
+}
+
+// run plays a script in a new world, and returns the first difference. Cases
+// are added to seen.
+func (s setup) run(seen tally, script func(*world)) (err error) {
+	defer func() {
+		switch r := recover().(type) {
+		case nil:
+		case mismatch:
+			err = fmt.Errorf("%+v: %w", s, r.error)
+		default:
+			panic(r)
+		}
+	}()
+	w := &world{Rand: rand.New(rand.NewPCG(s.seed, uint64(s.link))), link: s.link, seen: seen, lastHalf: map[register]int{}}
+	for side := range w.devices {
+		w.devices[side], w.uarCommands[side] = fakemlx5.New(s.link), map[string]bool{}
+		if s.noBlueFlame {
+			w.devices[side].Context.BfRegSize = 0
+		}
+		if s.ece {
+			w.devices[side].Context.CompMask |= abi.MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_ECE
+		}
+	}
+	w.ctx, w.cCtx = must(w.devices[ours].Host().Open(fakemlx5.Name)), must(libverbs.Open(w.devices[theirs]))
+	w.memory = must(mmio.Alloc(4096))
+	defer func() { check(w.ctx.Close(), w.cCtx.Close(), mmio.Free(w.memory)) }()
+	w.open()
+	script(w)
+	w.close()
+	return nil
+}
+
+func (w *world) open() {
+	w.pd, w.cPD = must(w.ctx.AllocPD()), must(w.cCtx.AllocPD())
+	w.fill(w.memory)
+	for range 3 {
+		w.mrs = append(w.mrs, w.register(uverbs.LocalWrite|uverbs.Access(w.IntN(16))))
+	}
+}
+
+func (w *world) register(access uverbs.Access) memoryRegion {
+	memory := w.memory[w.IntN(1024):]
+	mr := memoryRegion{must(w.pd.Register(memory, access)), must(w.cPD.Register(memory, access))}
+	w.compareCommands()
+	return mr
+}
+
+func (w *world) close() {
+	for len(w.qps) > 0 {
+		w.destroyQP(w.qps[0])
+	}
+	for _, cq := range w.cqs {
+		w.poll(cq, 1)
+		check(cq.ours.Close(), cq.theirs.Close())
+	}
+	for _, mr := range w.mrs {
+		check(mr.ours.Close(), mr.theirs.Close())
+	}
+	check(w.pd.Close(), w.cPD.Close())
+	w.compareCommands()
+	w.compareUARCommands()
+}
+
+// step does one random thing on the data path.
+func (w *world) step() {
+	qp := pick(w, w.qps)
+	switch n := w.IntN(100); {
+	case n < 30:
+		w.send(qp, pick(w, []int{1, 1, 1, 2, 3, 16}))
+	case n < 50:
+		for range 1 + w.IntN(8) {
+			w.receive(qp)
+		}
+	case n < 65:
+		w.completeSends(qp)
+	case n < 80:
+		w.completeReceives(qp)
+	case n < 97:
+		w.poll(pick(w, w.cqs), 1+w.IntN(32))
+	case n < 99:
+		w.arm(pick(w, w.cqs))
+	default:
+		w.overreach(qp)
+	}
+}
+
+func pick[T any](w *world, from []T) T { return from[w.IntN(len(from))] }
+
+func (w *world) oneIn(n int) bool { return w.IntN(n) == 0 }
+
+// upTo returns a number from 1 to 1<<bits, each order of magnitude as likely as the next.
+func (w *world) upTo(bits int) int { return 1 + w.IntN(1<<w.IntN(bits+1)) }
+
+func (w *world) fill(b []byte) {
+	for chunk := range slices.Chunk(b, 8) {
+		for i, v := 0, w.Uint64(); i < len(chunk); i, v = i+1, v>>8 {
+			chunk[i] = byte(v)
+		}
+	}
+}
+
+func (w *world) note(name string, happened bool) {
+	if happened {
+		w.seen[name]++
+	}
+}
