@@ -18,6 +18,8 @@ else
 test: packages
 	go test -timeout $(TIMEOUT) $(HOST_PACKAGES)
 	go test -timeout $(TIMEOUT) -race $(HOST_PACKAGES)
+	PUREVERBS_DEVICE=sim-ib go test -timeout $(TIMEOUT) -cpu 1 ./tests/conformance
+	CGO_ENABLED=0 GOARCH=arm64 go test -timeout $(TIMEOUT) -exec qemu-aarch64 ./tests/conformance
 	go test -timeout $(TIMEOUT) -count=1 ./tests
 endif
 

@@ -110,12 +110,7 @@ func (cq *CQ) Size() int { return cq.size }
 //
 // A goroutine that spins on Poll holds its CPU. Unless it has one to itself, call
 // runtime.Gosched now and then, or use [CQ.Wait].
-func (cq *CQ) Poll(wcs []WC) (int, error) {
-	if cq.mlx5 != nil {
-		return cq.mlx5.Poll(wcs)
-	}
-	return cq.rxe.Poll(wcs)
-}
+func (cq *CQ) Poll(wcs []WC) (int, error) { return cq.poll(pollMlx5, pollRxe, wcs) }
 
 // String names the CQ.
 func (cq *CQ) String() string { return fmt.Sprintf("CQ %d", cq.handle) }

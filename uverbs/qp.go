@@ -168,7 +168,6 @@ func (qp *QP) build() (err error) {
 	got := spec.Caps
 	qp.number = spec.QPN
 	qp.caps = QPCaps{int(got.SendDepth), int(got.RecvDepth), int(got.SendSGEs), int(got.RecvSGEs), int(got.Inline)}
-	qp.sq.poster = qp.driver
 	qp.sq.mlx5, _ = qp.driver.(*mlx5.QP)
 	qp.sq.rxe, _ = qp.driver.(*rxe.QP)
 	qp.rq = RecvQueue(qp.sq)

@@ -1,11 +1,5 @@
 package uverbs
 
-import (
-	"github.com/pureverbs/pureverbs/internal/driver"
-	"github.com/pureverbs/pureverbs/provider/mlx5"
-	"github.com/pureverbs/pureverbs/provider/rxe"
-)
-
 // A RecvQueue takes the buffers that the peer's sends will fill, in order. It is
 // for one goroutine at a time.
 //
@@ -14,14 +8,12 @@ import (
 // does not block or allocate. The QP must be past Reset, or the error is
 // [ErrQPState].
 type RecvQueue struct {
-	poster driver.Poster
-	mlx5   *mlx5.QP // one of these is the poster
-	rxe    *rxe.QP
+	providerQP
 }
 
 // Recv posts a receive into buf. The zero Buf is enough for a write with
 // immediate data, or a send with no bytes.
-func (q *RecvQueue) Recv(id uint64, buf Buf) error { return q.poster.Recv(id, buf) }
+func (q *RecvQueue) Recv(id uint64, buf Buf) error { return q.recv(recvMlx5, recvRxe, id, buf) }
 
 // Post posts one receive that scatters a message over bufs, in order.
 func (q *RecvQueue) Post(id uint64, bufs ...Buf) error {

@@ -1,10 +1,6 @@
 package uverbs
 
-import (
-	"github.com/pureverbs/pureverbs/internal/driver"
-	"github.com/pureverbs/pureverbs/provider/mlx5"
-	"github.com/pureverbs/pureverbs/provider/rxe"
-)
+import "github.com/pureverbs/pureverbs/internal/driver"
 
 // A SendQueue takes a QP's outgoing requests. It is for one goroutine at a time.
 //
@@ -19,9 +15,7 @@ import (
 // The QP must have reached RTS, or the error is [ErrQPState]. After a failure,
 // requests are still taken, and complete as [Flushed].
 type SendQueue struct {
-	poster driver.Poster
-	mlx5   *mlx5.QP // one of these is the poster
-	rxe    *rxe.QP
+	providerQP
 }
 
 // Post writes a request in its general form, as for a gather list.
@@ -33,50 +27,43 @@ func (q *SendQueue) Post(wr *SendWR) error {
 }
 
 // Submit starts every request written since the last call, with one doorbell.
-func (q *SendQueue) Submit() error { return q.poster.Submit() }
+func (q *SendQueue) Submit() error { return q.submit(submitMlx5, submitRxe) }
 
 // Send sends buf to the peer's next receive.
 func (q *SendQueue) Send(id uint64, buf Buf, flags SendFlags) error {
-	return q.poster.PostOne(id, buf, Remote{}, driver.Verb(OpSend)<<8|driver.Verb(flags))
+	return q.one(oneMlx5, oneRxe, id, buf, Remote{}, driver.Verb(OpSend)<<8|driver.Verb(flags))
 }
 
 // SendImm is Send with 32 bits that arrive in the peer's completion.
 func (q *SendQueue) SendImm(id uint64, buf Buf, imm uint32, flags SendFlags) error {
-	return q.poster.PostOne(id, buf, Remote{}, driver.Verb(OpSendImm)<<8|driver.Verb(flags)|driver.Verb(imm)<<32)
+	return q.one(oneMlx5, oneRxe, id, buf, Remote{}, driver.Verb(OpSendImm)<<8|driver.Verb(flags)|driver.Verb(imm)<<32)
 }
 
 // SendInline sends up to QPCaps.Inline bytes from any memory. They are copied
 // before it returns.
 func (q *SendQueue) SendInline(id uint64, data []byte, flags SendFlags) error {
-	return q.inline(id, data, Remote{}, driver.NewVerb(OpSend, flags))
+	return q.inline(inlineMlx5, inlineRxe, id, data, Remote{}, driver.Verb(OpSend)<<8|driver.Verb(flags))
 }
 
 // Write writes buf to the peer's memory. The peer sees no completion.
 func (q *SendQueue) Write(id uint64, buf Buf, to Remote, flags SendFlags) error {
-	return q.poster.PostOne(id, buf, to, driver.Verb(OpWrite)<<8|driver.Verb(flags))
+	return q.one(writeMlx5, oneRxe, id, buf, to, driver.Verb(OpWrite)<<8|driver.Verb(flags))
 }
 
 // WriteImm is Write, and then completes the peer's next receive with imm.
 func (q *SendQueue) WriteImm(id uint64, buf Buf, to Remote, imm uint32, flags SendFlags) error {
-	return q.poster.PostOne(id, buf, to, driver.Verb(OpWriteImm)<<8|driver.Verb(flags)|driver.Verb(imm)<<32)
+	return q.one(oneMlx5, oneRxe, id, buf, to, driver.Verb(OpWriteImm)<<8|driver.Verb(flags)|driver.Verb(imm)<<32)
 }
 
 // WriteInline writes up to QPCaps.Inline bytes from any memory. They are copied
 // before it returns.
 func (q *SendQueue) WriteInline(id uint64, data []byte, to Remote, flags SendFlags) error {
-	return q.inline(id, data, to, driver.NewVerb(OpWrite, flags))
-}
-
-func (q *SendQueue) inline(id uint64, data []byte, to Remote, v driver.Verb) error {
-	if q.mlx5 != nil {
-		return q.mlx5.PostInline(id, data, to, v)
-	}
-	return q.rxe.PostSend(&SendWR{ID: id, Op: v.Op(), Flags: v.Flags(), Inline: data, Remote: to})
+	return q.inline(inlineMlx5, inlineRxe, id, data, to, driver.Verb(OpWrite)<<8|driver.Verb(flags))
 }
 
 // Read fills buf from the peer's memory.
 func (q *SendQueue) Read(id uint64, buf Buf, from Remote, flags SendFlags) error {
-	return q.poster.PostOne(id, buf, from, driver.Verb(OpRead)<<8|driver.Verb(flags))
+	return q.one(oneMlx5, oneRxe, id, buf, from, driver.Verb(OpRead)<<8|driver.Verb(flags))
 }
 
 // CompareSwap atomically stores swap in the peer's 8-byte word if it holds

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pureverbs/pureverbs/uverbs"
+	"github.com/pureverbs/pureverbs/uverbs/verbstest"
 )
 
 func demoCommand(a *app) *cobra.Command {
@@ -18,9 +19,14 @@ func demoCommand(a *app) *cobra.Command {
 		Use:   "demo",
 		Short: "Run each RDMA operation between two QPs on one device, and check the bytes",
 		Example: `  pureverbs demo
-  pureverbs demo -d rxe0`,
+  pureverbs demo -d rxe0
+  pureverbs demo -d sim0`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if device == "" && a.hasNoDevice() {
+				device = verbstest.Device
+				fmt.Fprintf(a.stdout, "This machine has no RDMA device, so the demo runs on %s, a simulated one.\n", device)
+			}
 			return a.withDevice(device, func(dev *uverbs.Context) error { return runDemo(cmd.Context(), dev, a.stdout) })
 		},
 	}

@@ -4,14 +4,50 @@ import (
 	"errors"
 
 	"github.com/pureverbs/pureverbs/uverbs"
+	"github.com/pureverbs/pureverbs/uverbs/verbstest"
 )
 
 // Every subcommand finds and opens its devices through this file.
 
+// hostOf returns the host that has the named device: this machine, unless the
+// user asked for the simulated device, which lives in this process alone.
+func (a *app) hostOf(name string) *uverbs.Host {
+	if name != verbstest.Device {
+		return a.host
+	}
+	if a.fabric == nil {
+		a.fabric = verbstest.NewFabric(verbstest.Options{})
+		a.simulated = a.fabric.NewHost().Verbs()
+	}
+	return a.simulated
+}
+
+func (a *app) closeHosts() {
+	if a.fabric != nil {
+		a.fabric.Close()
+	}
+}
+
+// hasNoDevice reports whether this machine lacks RDMA altogether, as opposed to
+// having a device that does not work.
+func (a *app) hasNoDevice() bool {
+	all, err := a.host.Devices()
+	return err == nil && len(all) == 0 || errors.Is(err, errors.ErrUnsupported)
+}
+
+// needsRealDevice refuses the simulated device to a command whose peer is another
+// process.
+func needsRealDevice(name string) error {
+	if name == verbstest.Device {
+		return usagef("%s is simulated inside one process, and cannot reach a peer in another; use a real device, or try: pureverbs demo -d %[1]s", name)
+	}
+	return nil
+}
+
 // list returns the device with the given name, or all if name is empty. Finding
 // none is an error, which says why and what to do.
 func (a *app) list(name string) ([]uverbs.Device, error) {
-	all, err := a.host.Devices()
+	all, err := a.hostOf(name).Devices()
 	if err != nil {
 		return nil, err
 	}
@@ -38,7 +74,7 @@ func (a *app) list(name string) ([]uverbs.Device, error) {
 // withDevice runs use on the named device, or on the first with an active port
 // if name is empty. Then it releases all that use created there.
 func (a *app) withDevice(name string, use func(*uverbs.Context) error) error {
-	dev, err := a.host.Open(name)
+	dev, err := a.hostOf(name).Open(name)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/pureverbs/pureverbs/uverbs"
+	"github.com/pureverbs/pureverbs/uverbs/verbstest"
 )
 
 // commands makes the subcommands, each of which has a file of its own.
@@ -44,16 +45,20 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 
 // An app is all that a subcommand knows of the world.
 type app struct {
-	host   *uverbs.Host // only host.go uses it
 	stdout *output
 	stderr io.Writer
+
+	// Only host.go uses these.
+	host, simulated *uverbs.Host
+	fabric          *verbstest.Fabric
 }
 
 func newApp(host *uverbs.Host, stdout, stderr io.Writer) *app {
-	return &app{host, &output{w: stdout}, stderr}
+	return &app{host: host, stdout: &output{w: stdout}, stderr: stderr}
 }
 
 func (a *app) run(ctx context.Context, args []string) int {
+	defer a.closeHosts()
 	parsed := false // until then, any error is about the command line
 	root := &cobra.Command{
 		Use:   "pureverbs",

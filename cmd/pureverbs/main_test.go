@@ -41,6 +41,7 @@ func TestUsage(t *testing.T) {
 		"ibv_devices extra":             `"extra"`,
 		"ibv_devinfo -i 0":              "-i (--ib-port) is 0",
 		"show_gids a b":                 "at most 1",
+		"ibv_rc_pingpong -d sim0":       "inside one process",
 		"ibv_rc_pingpong a b":           "at most 1",
 		"ibv_rc_pingpong 127.0.0.1:1":   "with -p",
 		"ibv_rc_pingpong -s x":          "--size",
@@ -77,7 +78,7 @@ func TestHelp(t *testing.T) {
 }
 
 func TestNoDevice(t *testing.T) {
-	for _, line := range []string{"demo", "ibv_devices", "ibv_devinfo", "ibv_devinfo -l", "show_gids", "ibv_rc_pingpong"} {
+	for _, line := range []string{"demo -d rxe0", "ibv_devices", "ibv_devinfo", "ibv_devinfo -l", "show_gids", "ibv_rc_pingpong"} {
 		status, stdout, stderr := runOn(t, line)
 		if status != 1 || stdout != "" || !strings.Contains(stderr, "no RDMA device") || !strings.Contains(stderr, "rdma link add") {
 			t.Errorf("%s: status %d, stdout %q, stderr %q", line, status, stdout, stderr)
@@ -93,6 +94,20 @@ func TestNoDevice(t *testing.T) {
 		status, _, stderr := runOn(t, line+" typo0", kernel.Device{Name: "rxe7"})
 		if status != 1 || !strings.Contains(stderr, "typo0") || !strings.Contains(stderr, "rxe7") {
 			t.Errorf("%s typo0: status %d, stderr %q", line, status, stderr)
+		}
+	}
+}
+
+func TestSimulatedDevice(t *testing.T) {
+	status, stdout, stderr := runOn(t, "demo")
+	first, _, _ := strings.Cut(stdout, "\n")
+	if status != 0 || !strings.Contains(first, "simulated") || strings.Count(stdout, "\nok ") != len(demoSteps) {
+		t.Errorf("demo with no device: status %d, stdout %q, stderr %q", status, stdout, stderr)
+	}
+	for _, line := range []string{"demo -d", "ibv_devinfo -v -d", "show_gids"} {
+		status, stdout, stderr := runOn(t, line+" sim0", kernel.Device{Name: "rxe7"})
+		if status != 0 || !strings.Contains(stdout, "sim0") {
+			t.Errorf("%s sim0: status %d, stdout %q, stderr %q", line, status, stdout, stderr)
 		}
 	}
 }

@@ -72,6 +72,9 @@ func (f *pingpongFlags) resolve(cmd *cobra.Command, args []string) error {
 	if !slices.Contains([]int{256, 512, 1024, 2048, 4096}, f.MTU) {
 		return usagef("-m (--mtu) is %d, and must be 256, 512, 1024, 2048 or 4096", f.MTU)
 	}
+	if err := needsRealDevice(f.device); err != nil {
+		return err
+	}
 	if f.Timeout < 0 {
 		return usagef("--timeout is %v, and must not be negative", f.Timeout)
 	}

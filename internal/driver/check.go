@@ -55,19 +55,19 @@ func (q *Queue) CheckSend(wr *provider.SendWR) (uint32, error) {
 	switch {
 	case wr.Flags&^KnownFlags != 0:
 		return 0, errFlags
-	case !q.Room():
-		return 0, q.noRoom()
-	case q.Jams(wr.Flags | q.Always):
+	case q.Clear(), q.LookAhead(wr.Flags):
+		return length, nil
+	case q.Jams(wr.Flags|q.Always) && q.Room():
 		return 0, provider.ErrUnsignaled
 	}
-	return length, nil
+	return 0, q.noRoom()
 }
 
 // CheckRecv says why bufs cannot go on the receive queue q, or returns their
 // length.
 func (q *Queue) CheckRecv(bufs []provider.Buf) (uint32, error) {
 	length, err := q.checkBufs(bufs, true)
-	if err == nil && !q.Room() {
+	if err == nil && !q.Clear() && !q.LookAhead(provider.Signaled) {
 		err = q.noRoom()
 	}
 	return length, err

@@ -1,8 +1,8 @@
 // Package driver is the contract between package uverbs and the providers: the
 // control path as interfaces, and the bookkeeping that every work queue needs.
 //
-// A slice passed through an interface escapes to the heap. So for the calls of the
-// data path that take one, package uverbs uses the providers' concrete types.
+// The data path is not behind an interface, because a slice passed through one
+// escapes to the heap. Package uverbs calls the providers' concrete types.
 package driver
 
 import (
@@ -81,10 +81,9 @@ type QPSpec struct {
 	Handle, QPN    uint32 // set by the Command
 }
 
-// A QP is a provider's part of a queue pair. Apart from Poster's, its methods
-// are called one at a time.
+// A QP is a provider's part of a queue pair. Its methods are called one at a
+// time.
 type QP interface {
-	Poster
 	// Queues returns the bookkeeping of the two work queues.
 	Queues() (send, recv *Queue)
 	// Modify runs a command that leaves the QP in the given state.

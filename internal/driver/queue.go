@@ -18,6 +18,7 @@ type Queue struct {
 	Gate  gate.Gate
 	limit atomic.Uint32 // Depth while the QP's state allows posting, else 0
 	Head  uint32        // requests posted
+	until uint32        // before this Head, any request has room and cannot jam the queue
 
 	// For a send queue.
 	mustSignal uint32             // the Head at which an unsignaled request would jam the queue
@@ -70,11 +71,12 @@ func (q *Queue) init(pd, depth, sges, slots uint32, option string) {
 // Rewind empties q, and counts on from position. The gate must be stopped, and
 // no completion for q be left.
 func (q *Queue) Rewind(position uint32) {
-	q.Head, q.mustSignal = position, position+q.Depth-1
+	q.Head, q.until, q.mustSignal = position, position, position+q.Depth-1
 	atomic.StoreUint32(&q.tail, position)
 }
 
-// Accept says whether the QP's state allows posting.
+// Accept says whether the QP's state allows posting. A change to false needs a
+// Rewind too.
 func (q *Queue) Accept(ok bool) {
 	if ok {
 		q.limit.Store(q.Depth)
@@ -85,6 +87,25 @@ func (q *Queue) Accept(ok bool) {
 
 // Room reports whether one more request may be posted.
 func (q *Queue) Room() bool { return q.Head-atomic.LoadUint32(&q.tail) < q.limit.Load() }
+
+// Clear reports whether the next request is known to pass Room and Jams. That
+// takes one comparison, and no look at what poll writes.
+func (q *Queue) Clear() bool { return q.Head != q.until }
+
+// LookAhead reports whether a request with these flags passes Room and Jams, and
+// lets Clear say so of it and of as many after it as it can. A receive counts as
+// signaled.
+func (q *Queue) LookAhead(flags provider.SendFlags) bool {
+	if !q.Room() || q.Jams(flags|q.Always) {
+		return false
+	}
+	room := q.Tail() + q.Depth - q.Head
+	if q.errInline != nil { // a send queue
+		room = min(room, max(q.mustSignal-q.Head, 1))
+	}
+	q.until = q.Head + room
+	return true
+}
 
 // Jams reports whether a request with these flags would fill the send queue
 // with nothing signaled.

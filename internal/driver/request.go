@@ -17,12 +17,3 @@ func (v Verb) Flags() provider.SendFlags { return provider.SendFlags(v) }
 
 // Imm returns the immediate data.
 func (v Verb) Imm() uint32 { return uint32(v >> 32) }
-
-// A Poster is the part of a QP's data path whose arguments hold no slice, and so
-// can pass through an interface without escaping.
-type Poster interface {
-	// PostOne writes a send, write or read of one Buf.
-	PostOne(id uint64, buf provider.Buf, remote provider.Remote, v Verb) error
-	Submit() error
-	Recv(id uint64, buf provider.Buf) error
-}

@@ -34,6 +34,11 @@ type Slot struct {
 	Next uint32 // the queue's tail once this request is done, if its CQE does not say
 }
 
+// Set fills the slot of a request on a send queue, in two stores.
+func (s *Slot) Set(id uint64, v Verb, next uint32) {
+	s.ID, *(*uint64)(unsafe.Pointer(&s.Kind)) = id, uint64(next)<<32|uint64(v&0xff00)
+}
+
 // Fail fills wc for the slot's request, which has failed.
 func (s *Slot) Fail(wc *provider.WC, qpn uint32, status provider.Status, vendor uint32) {
 	*wc = provider.WC{ID: s.ID, QPN: qpn, Flags: provider.WCFlags(s.Kind >> 16), Status: status, VendorErr: vendor}

@@ -23,6 +23,7 @@ type CQ struct {
 	mask   uint32
 	shift  uint32 // log2 of the ring's size
 	next   uint32 // the count of CQEs consumed
+	owner  uint32 // the owner bit that the next will have, for cqe.stale
 	record *record
 	dev    *device
 
@@ -68,7 +69,7 @@ func (c *CQ) lap(position uint32) uint32 { return position >> (c.shift & 31) }
 
 // consume gives the CQEs before next back to the card, after every load from them.
 func (c *CQ) consume(next uint32) {
-	c.next = next
+	c.next, c.owner = next, c.lap(next)&cqeOwner<<24
 	mmio.StoreRelease(&c.record[consumed], be32(next&0xffffff))
 }
 

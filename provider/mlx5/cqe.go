@@ -45,6 +45,13 @@ func (e *cqe) kind(lap uint32) uint32 {
 	return (atomic.LoadUint32(&e.last)>>24 ^ lap&cqeOwner) &^ cqeSolicited
 }
 
+// stale is the quickest way to tell that e is not ours. owner is the bit that it
+// would have, in its place in e.last.
+func (e *cqe) stale(owner uint32) bool {
+	last := atomic.LoadUint32(&e.last)
+	return last >= cqeInvalid<<24 || last&(cqeOwner<<24) != owner
+}
+
 // ours reports whether the card has written a CQE of this kind on this lap.
 func ours(kind uint32) bool { return kind&cqeOwner == 0 && kind < cqeInvalid }
 

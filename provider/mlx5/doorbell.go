@@ -11,46 +11,61 @@ import (
 //
 // A single request that fits goes to the card whole, which saves the card from
 // fetching it. Otherwise the first 8 bytes of the last one say where to look.
+//
+//go:nosplit
 func (q *QP) Submit() error {
-	sq := &q.send
-	if !sq.Gate.Enter() {
-		if err := sq.Gate.Wait(); err != nil {
+	if q.send.Gate.Enter() && q.cursor-q.rung == q.quick {
+		if wqe := q.sendRing.at(q.last); wqe.count() > 1 {
+			driver.Posting()
+			q.rung = q.cursor
+			mmio.RingCopy(&q.record[sendCount], be32(q.cursor.block()), q.register.turn(), unsafe.Pointer(wqe), blockSize)
+			q.send.Gate.Leave()
+			return nil
+		}
+	}
+	return q.submit()
+}
+
+func (q *QP) submit() error {
+	if !q.send.Gate.Enter() {
+		if err := q.send.Gate.Wait(); err != nil {
 			return err
 		}
 	}
-	if count := sq.Head - q.rung; count != 0 {
-		driver.Posting()
-		if q.bus != nil {
-			q.bus.Begin()
-		}
-		q.rung = sq.Head
-		wqe, size := q.sendRing.at(q.last*segmentsPerBlock), uintptr(q.block-q.last)*blockSize
+	switch bus := q.dev.bus; {
+	case q.cursor == q.rung:
+	case bus == nil:
+		q.ring()
+	default:
 		address := q.register.address
-		q.register.address ^= q.register.half
-		switch segments := wqe[0] >> 56; {
-		case count != 1 || segments < 2 || size > q.register.half:
-			mmio.Ring(&q.record[sendCount], q.blockCount(), address, wqe[0])
-		case size > blockSize && int(size) > len(q.sendRing.from(q.last*segmentsPerBlock)):
-			q.ringWrapped(address, size)
-		default:
-			mmio.RingCopy(&q.record[sendCount], q.blockCount(), address, unsafe.Pointer(wqe), size)
-		}
-		if q.bus != nil {
-			q.bus.End(uint64(q.register.address ^ q.register.half))
-		}
+		bus.Begin()
+		q.ring()
+		bus.End(uint64(address))
 	}
-	sq.Gate.Leave()
+	q.send.Gate.Leave()
 	return nil
 }
 
-func (q *QP) blockCount() uint32 { return be32(q.block & 0xffff) }
+func (q *QP) ring() {
+	driver.Posting()
+	single, size := q.last == q.rung.segment(), uintptr((q.cursor-q.rung)/oneBlock)*blockSize
+	q.rung = q.cursor
+	switch wqe, count := q.sendRing.at(q.last), be32(q.cursor.block()); {
+	case !single || wqe.count() == 1 || size > q.register.half:
+		mmio.Ring(&q.record[sendCount], count, q.register.turn(), wqe[0])
+	case int(size) > len(q.sendRing.from(q.last)):
+		q.ringWrapped(count, size)
+	default:
+		mmio.RingCopy(&q.record[sendCount], count, q.register.turn(), unsafe.Pointer(wqe), size)
+	}
+}
 
 // ringWrapped rings with a WQE that goes on at the ring's start.
 //
 //go:noinline
-func (q *QP) ringWrapped(address, size uintptr) {
+func (q *QP) ringWrapped(count uint32, size uintptr) {
 	var whole [maxWQESize]byte
-	n := copy(whole[:size], q.sendRing.from(q.last*segmentsPerBlock))
+	n := copy(whole[:size], q.sendRing.from(q.last))
 	copy(whole[n:size], q.sendRing.from(0))
-	mmio.RingCopy(&q.record[sendCount], q.blockCount(), address, unsafe.Pointer(&whole), size)
+	mmio.RingCopy(&q.record[sendCount], count, q.register.turn(), unsafe.Pointer(&whole), size)
 }

@@ -10,11 +10,17 @@ import (
 //
 // It serves good sends and plain receives, which need no call, so that every
 // value stays in a register. Whatever follows is left to drain.
+//
+//go:nosplit
 func (c *CQ) Poll(wcs []provider.WC) (int, error) {
 	if !c.gate.Enter() {
 		return c.drain(wcs, 0)
 	}
 	n, next := 0, c.next
+	if c.at(next).stale(c.owner) {
+		c.gate.Leave()
+		return 0, nil
+	}
 	for ; n < len(wcs); n, next = n+1, next+1 {
 		e := c.at(next)
 		kind := e.kind(c.lap(next))
@@ -103,7 +109,7 @@ func (q *QP) completeSend(wc *provider.WC, e *cqe, kind uint32) {
 	} else if kind&cqeScatter != 0 {
 		// The data follows the control and remote segments, and an atomic's operands.
 		start := e.position() * segmentsPerBlock
-		first, end := start+2, start+uint32(q.sendRing.at(start)[0]>>56)
+		first, end := start+2, start+q.sendRing.at(start).count()
 		if slot.Kind != driver.KindOf(provider.OpRead) {
 			first++
 		}
@@ -133,7 +139,7 @@ func (q *QP) completeRecv(wc *provider.WC, e *cqe, kind uint32) {
 		status, vendor = provider.General, kind
 	}
 	if kind&cqeScatter != 0 && status == provider.Success {
-		first := tail << q.recvShift
+		first := tail * q.recv.MaxSGEs
 		status = q.dev.scatterCQE(e, length, q.recv.PD, q.recvRing, first, first+q.recv.MaxSGEs)
 	}
 	if status == provider.Success {

@@ -6,7 +6,6 @@ import (
 	"github.com/pureverbs/pureverbs/abi"
 	"github.com/pureverbs/pureverbs/internal/cause"
 	"github.com/pureverbs/pureverbs/internal/driver"
-	"github.com/pureverbs/pureverbs/internal/kernel"
 	"github.com/pureverbs/pureverbs/mmio"
 )
 
@@ -20,18 +19,19 @@ const (
 // one goroutine at a time, and behave as those of package uverbs.
 type QP struct {
 	sendRing ring
-	block    uint32 // where the next WQE goes
-	last     uint32 // where the last one went
-	rung     uint32 // send.Head at the last doorbell
+	cursor   cursor // where the next WQE goes
+	rung     cursor // and where it was at the last doorbell
+	last     uint32 // the position of the last WQE, in segments
 	qpn      uint32
 	register register
-	bus      kernel.Bus
-	send     driver.Queue // its Slots are indexed by block
+	// quick is cursor-rung for the WQE that Submit rings by itself: one block, if
+	// BlueFlame can take it with no more ado, and otherwise a value that never is.
+	quick cursor
+	send  driver.Queue // its Slots are indexed by block
 
-	recvRing  ring
-	recvShift uint32 // log2 of the segments in a receive
-	record    *record
-	recv      driver.Queue
+	recvRing ring
+	record   *record
+	recv     driver.Queue
 
 	index  uint32 // in device.qps
 	memory []byte
@@ -48,7 +48,7 @@ func (d *device) CreateQP(spec *driver.QPSpec, create driver.Command) (driver.QP
 	if err != nil {
 		return nil, err
 	}
-	q := &QP{dev: d, bus: d.bus, recvShift: uint32(bits.TrailingZeros32(caps.RecvSGEs))}
+	q := &QP{dev: d, quick: 1}
 	if q.memory, q.record, err = allocRing(recvSize + sendSize); err != nil {
 		return nil, err
 	}
@@ -68,6 +68,10 @@ func (d *device) CreateQP(spec *driver.QPSpec, create driver.Command) (driver.QP
 	q.qpn, spec.Caps = spec.QPN, caps
 	q.send.InitSend(spec, sendSize/blockSize)
 	q.recv.InitRecv(spec, caps.RecvDepth)
+	if q.register.half != 0 && d.bus == nil {
+		q.quick = oneBlock
+	}
+	q.Rewind()
 	return q, nil
 }
 
@@ -125,7 +129,7 @@ func (q *QP) Purge(cq driver.CQ) { cq.(*CQ).drop(q.index) }
 
 // Rewind is part of the control path.
 func (q *QP) Rewind() {
-	q.block, q.rung, *q.record = 0, 0, record{}
+	q.cursor, q.rung, *q.record = newCursor(q.qpn), newCursor(q.qpn), record{}
 	q.send.Rewind(0)
 	q.recv.Rewind(0)
 }

@@ -9,21 +9,23 @@ import (
 
 // Recv posts a receive into one Buf. It handles the usual case, and leaves the
 // rest, and every refusal, to PostRecv.
+//
+//go:nosplit
 func (q *QP) Recv(id uint64, buf provider.Buf) error {
 	rq, s := &q.recv, region.Span(buf)
-	if !rq.Gate.Enter() || !rq.Room() || s.Len() == 0 || !s.Region().Writable(rq.PD) {
-		return q.recvBuf(id, buf)
+	if rq.Gate.Enter() && rq.Clear() && s.Len() != 0 && s.Region().Writable(rq.PD) {
+		position := rq.Head
+		rq.Slots.At(position).ID, rq.Head = id, position+1
+		wqe := q.recvRing.at(position * rq.MaxSGEs)
+		wqe.setData(s)
+		if rq.MaxSGEs != 1 {
+			wqe.next().setEnd()
+		}
+		q.publishRecv(position + 1)
+		rq.Gate.Leave()
+		return nil
 	}
-	position := rq.Head
-	wqe := q.recvRing.at(position << (q.recvShift & 31))
-	wqe.setData(s)
-	if q.recvShift != 0 {
-		wqe.next().setEnd()
-	}
-	rq.Slots.At(position).ID, rq.Head = id, position+1
-	q.publishRecv(position + 1)
-	rq.Gate.Leave()
-	return nil
+	return q.recvBuf(id, buf)
 }
 
 //go:noinline
@@ -40,7 +42,7 @@ func (q *QP) PostRecv(id uint64, bufs []provider.Buf) error {
 	_, err := rq.CheckRecv(bufs)
 	if err == nil {
 		position := rq.Head
-		start := position << q.recvShift
+		start := position * rq.MaxSGEs
 		if end := q.recvRing.putData(start, bufs); end-start < rq.MaxSGEs {
 			q.recvRing.at(end).setEnd()
 		}

@@ -9,26 +9,54 @@ import (
 	"github.com/pureverbs/pureverbs/provider"
 )
 
+// Write is PostOne for a plain write, which it does in a quarter fewer
+// instructions.
+//
+//go:nosplit
+func (q *QP) Write(id uint64, buf provider.Buf, remote provider.Remote, flags provider.SendFlags) error {
+	const write = driver.Verb(provider.OpWrite) << 8
+	sq, s := &q.send, region.Span(buf)
+	if sq.Gate.Enter() && sq.Clear() && flags <= driver.KnownFlags && s.Len() != 0 && s.Region().Readable(sq.PD) {
+		c := q.cursor
+		control := q.sendRing.at(c.segment())
+		control.next().setRemote(remote)
+		control.next().next().setData(s)
+		flags |= sq.Always
+		control[0], control[1] = be64(uint64(c>>8))|(3<<56|wqeWrite<<24), flagBits[flags&7]
+		q.last, q.cursor = c.segment(), c+oneBlock
+		sq.Slots.At(c.block()).Set(id, write, sq.Sent(flags))
+		sq.Gate.Leave()
+		return nil
+	}
+	return q.postBuf(id, buf, remote, write|driver.Verb(flags))
+}
+
 // PostOne writes a send, write or read of one Buf. It handles the usual case with
 // no call, and leaves the rest, and every refusal, to PostSend.
+//
+//go:nosplit
 func (q *QP) PostOne(id uint64, buf provider.Buf, remote provider.Remote, v driver.Verb) error {
 	sq, s := &q.send, region.Span(buf)
-	v |= driver.Verb(sq.Always)
-	if !sq.Gate.Enter() || !sq.Room() || sq.Jams(v.Flags()) || v.Flags() > driver.KnownFlags || s.Len() == 0 ||
-		!s.Region().Writable(sq.PD) && (v.Op() == provider.OpRead || !s.Region().Readable(sq.PD)) {
-		return q.postBuf(id, buf, remote, v)
+	if sq.Gate.Enter() && sq.Clear() && v.Flags() <= driver.KnownFlags && s.Len() != 0 && s.Region().Readable(sq.PD) {
+		if v.Op() == provider.OpRead && !s.Region().Writable(sq.PD) {
+			return q.postBuf(id, buf, remote, v)
+		}
+		c := q.cursor
+		control := q.sendRing.at(c.segment())
+		data, segments := control.next(), uint32(2)
+		if v.Op() >= provider.OpWrite {
+			data.setRemote(remote)
+			data, segments = data.next(), 3
+		}
+		data.setData(s)
+		v |= driver.Verb(sq.Always)
+		control.setControl(c, v, segments)
+		q.last, q.cursor = c.segment(), c+oneBlock
+		q.remember(c, id, v)
+		sq.Gate.Leave()
+		return nil
 	}
-	control := q.sendRing.at(q.block * segmentsPerBlock)
-	data, segments := control.next(), uint32(2)
-	if v.Op() >= provider.OpWrite {
-		data.setRemote(remote)
-		data, segments = data.next(), 3
-	}
-	data.setData(s)
-	control.setControl(q.place(), opcodes[v.Op()], segments, flagBits[v&7], v.Imm())
-	q.posted(id, v, 1)
-	sq.Gate.Leave()
-	return nil
+	return q.postBuf(id, buf, remote, v)
 }
 
 //go:noinline
@@ -44,14 +72,17 @@ const (
 )
 
 // PostInline writes a send or write of inline data, like PostOne.
+//
+//go:nosplit
 func (q *QP) PostInline(id uint64, data []byte, remote provider.Remote, v driver.Verb) error {
 	sq := &q.send
-	v |= driver.Verb(sq.Always)
-	if !sq.Gate.Enter() || !sq.Room() || sq.Jams(v.Flags()) || v.Flags() > driver.KnownFlags ||
-		len(data) < minQuickInline || len(data) > maxQuickInline || ^(q.block*segmentsPerBlock)&q.sendRing.mask < segmentsPerBlock {
+	if !sq.Gate.Enter() || !sq.Clear() || v.Flags() > driver.KnownFlags ||
+		len(data) < minQuickInline || len(data) > maxQuickInline || ^q.cursor.segment()&q.sendRing.mask < segmentsPerBlock {
 		return q.postBytes(id, data, remote, v) // also at the ring's last block, where the WQE may wrap
 	}
-	control := q.sendRing.at(q.block * segmentsPerBlock)
+	v |= driver.Verb(sq.Always)
+	c := q.cursor
+	control := q.sendRing.at(c.segment())
 	first, segments := control.next(), 1+inlineSegments(len(data))
 	if v.Op() >= provider.OpWrite {
 		first.setRemote(remote)
@@ -66,8 +97,9 @@ func (q *QP) PostInline(id uint64, data []byte, remote provider.Remote, v driver
 	}
 	*(*uint64)(unsafe.Add(to, i)) = load64(from, last) >> (uint(i-last) * 8 & 63)
 
-	control.setControl(q.place(), opcodes[v.Op()], segments, flagBits[v&7], v.Imm())
-	q.posted(id, v, blocks(segments))
+	control.setControl(c, v, segments)
+	q.last, q.cursor = c.segment(), c+blocks(segments)
+	q.remember(c, id, v)
 	sq.Gate.Leave()
 	return nil
 }
@@ -98,16 +130,16 @@ func (q *QP) PostSend(wr *provider.SendWR) error {
 }
 
 func (q *QP) build(wr *provider.SendWR) {
-	r, start := q.sendRing, q.block*segmentsPerBlock
+	r, start := q.sendRing, q.cursor.segment()
 	end := start + 1
 	if wr.Op >= provider.OpWrite {
 		r.at(end).setRemote(wr.Remote)
 		end++
 	}
-	var imm uint32
+	v := driver.NewVerb(wr.Op, wr.Flags|q.send.Always)
 	switch wr.Op {
 	case provider.OpSendImm, provider.OpWriteImm:
-		imm = wr.Imm
+		v |= driver.Verb(wr.Imm) << 32
 	case provider.OpCompareSwap:
 		*r.at(end) = segment{be64(wr.Swap), be64(wr.Compare)}
 		end++
@@ -120,19 +152,16 @@ func (q *QP) build(wr *provider.SendWR) {
 	} else {
 		end = r.putData(end, wr.Bufs)
 	}
-	v := driver.NewVerb(wr.Op, wr.Flags|q.send.Always)
-	r.at(start).setControl(q.place(), opcodes[wr.Op], end-start, flagBits[v&7], imm)
-	q.posted(wr.ID, v, blocks(end-start))
+	r.at(start).setControl(q.cursor, v, end-start)
+	q.remember(q.cursor, wr.ID, v)
+	q.last, q.cursor = start, q.cursor+blocks(end-start)
 }
 
-func blocks(segments uint32) uint32 { return (segments + segmentsPerBlock - 1) / segmentsPerBlock }
+func blocks(segments uint32) cursor {
+	return cursor((segments+segmentsPerBlock-1)/segmentsPerBlock) * oneBlock
+}
 
-// place is for the next WQE's setControl.
-func (q *QP) place() uint64 { return uint64(uint16(q.block))<<40 | uint64(q.qpn)<<8 }
-
-// posted counts the WQE that has just been written.
-func (q *QP) posted(id uint64, v driver.Verb, blocks uint32) {
-	block := q.block
-	*q.send.Slots.At(block) = driver.Slot{ID: id, Kind: driver.Kind(v & 0xff00), Next: q.send.Sent(provider.SendFlags(v))}
-	q.last, q.block = block, block+blocks
+// remember counts the request whose WQE is at c, for its completion.
+func (q *QP) remember(c cursor, id uint64, v driver.Verb) {
+	q.send.Slots.At(c.block()).Set(id, v, q.send.Sent(provider.SendFlags(v)))
 }

@@ -30,6 +30,13 @@ type register struct {
 	uar     uint32
 }
 
+// turn returns the half to use now.
+func (r *register) turn() uintptr {
+	address := r.address
+	r.address ^= r.half
+	return address
+}
+
 // uars is a context's share of the card's registers. device.mu guards it, except
 // for shared and arm, which never change.
 type uars struct {

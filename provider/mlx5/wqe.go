@@ -3,6 +3,7 @@ package mlx5
 import (
 	"unsafe"
 
+	"github.com/pureverbs/pureverbs/internal/driver"
 	"github.com/pureverbs/pureverbs/internal/region"
 	"github.com/pureverbs/pureverbs/provider"
 )
@@ -35,22 +36,23 @@ const (
 	wqeFetchAdd    = 0x12
 )
 
-// opcodes is indexed by any provider.Opcode, with no bounds check.
-var opcodes = [256]uint8{
-	provider.OpSend: wqeSend, provider.OpSendImm: wqeSendImm,
-	provider.OpWrite: wqeWrite, provider.OpWriteImm: wqeWriteImm, provider.OpRead: wqeRead,
-	provider.OpCompareSwap: wqeCompareSwap, provider.OpFetchAdd: wqeFetchAdd,
+// opcodes has each in its place in a control segment. Any provider.Opcode indexes
+// it with no bounds check.
+var opcodes = [256]uint64{
+	provider.OpSend: wqeSend << 24, provider.OpSendImm: wqeSendImm << 24,
+	provider.OpWrite: wqeWrite << 24, provider.OpWriteImm: wqeWriteImm << 24, provider.OpRead: wqeRead << 24,
+	provider.OpCompareSwap: wqeCompareSwap << 24, provider.OpFetchAdd: wqeFetchAdd << 24,
 }
 
-// The flags of a control segment.
+// The flags of a control segment, in their place in its second word.
 const (
-	wqeSolicited = 0x02
-	wqeSignaled  = 0x08
-	wqeFence     = 0x80
+	wqeSolicited = 0x02 << 24
+	wqeSignaled  = 0x08 << 24
+	wqeFence     = 0x80 << 24
 )
 
 // flagBits is indexed by provider.SendFlags.
-var flagBits = [8]uint8{
+var flagBits = [8]uint64{
 	0, wqeFence, wqeSignaled, wqeSignaled | wqeFence,
 	wqeSolicited, wqeSolicited | wqeFence, wqeSolicited | wqeSignaled, wqeSolicited | wqeSignaled | wqeFence,
 }
@@ -58,11 +60,25 @@ var flagBits = [8]uint8{
 // A segment is built as two words, which is the fewest stores.
 type segment [2]uint64
 
-// setControl makes s the first segment of a WQE. place is the WQE's position in
-// blocks, shifted left by 40, with the QPN shifted left by 8.
-func (s *segment) setControl(place uint64, opcode uint8, segments uint32, flags uint8, imm uint32) {
-	s[0], s[1] = be64(place|uint64(opcode)<<32|uint64(segments)), be64(uint64(flags)<<32|uint64(imm))
+// A cursor is a position on a send ring, in blocks, in its top 16 bits, where it
+// wraps as the card's does. With the QPN below, it is most of a control segment.
+type cursor uint64
+
+const oneBlock cursor = 1 << 48
+
+func newCursor(qpn uint32) cursor { return cursor(qpn) << 16 }
+
+func (c cursor) block() uint32   { return uint32(c >> 48) }
+func (c cursor) segment() uint32 { return uint32(c >> 46) } // the two bits below are 0
+
+// setControl makes s the first segment of the WQE at c.
+func (s *segment) setControl(c cursor, v driver.Verb, segments uint32) {
+	s[0] = be64(uint64(c>>8)|uint64(segments)) | opcodes[v.Op()]
+	s[1] = be64(uint64(v>>32)) | flagBits[v&7]
 }
+
+// count returns the segments in the WQE that s starts.
+func (s *segment) count() uint32 { return uint32(s[0] >> 56) }
 
 func (s *segment) setRemote(r provider.Remote) { s[0], s[1] = be64(r.Addr), uint64(be32(r.Key)) }
 

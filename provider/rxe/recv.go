@@ -16,7 +16,7 @@ const recvHeaderSize = unsafe.Sizeof(abi.RxeRecvWQE{})
 // rest, and every refusal, to PostRecv.
 func (q *QP) Recv(id uint64, buf provider.Buf) error {
 	rq, s := &q.recv, region.Span(buf)
-	if !rq.Gate.Enter() || !rq.Room() || s.Len() == 0 || !s.Region().Writable(rq.PD) {
+	if !rq.Gate.Enter() || !rq.Clear() || s.Len() == 0 || !s.Region().Writable(rq.PD) {
 		return q.PostRecv(id, []provider.Buf{buf})
 	}
 	position := rq.Head

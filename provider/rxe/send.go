@@ -39,6 +39,11 @@ func (q *QP) PostOne(id uint64, buf provider.Buf, remote provider.Remote, v driv
 	return q.PostSend(&provider.SendWR{ID: id, Op: v.Op(), Flags: v.Flags(), Imm: v.Imm(), Bufs: []provider.Buf{buf}, Remote: remote})
 }
 
+// PostInline writes a send or write of inline data.
+func (q *QP) PostInline(id uint64, data []byte, remote provider.Remote, v driver.Verb) error {
+	return q.PostSend(&provider.SendWR{ID: id, Op: v.Op(), Flags: v.Flags(), Imm: v.Imm(), Inline: data, Remote: remote})
+}
+
 // PostSend writes one request to the send ring.
 func (q *QP) PostSend(wr *provider.SendWR) error {
 	sq := &q.send

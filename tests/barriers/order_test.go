@@ -1,0 +1,89 @@
+package barriers
+
+import (
+	"errors"
+	"maps"
+	"slices"
+	"testing"
+)
+
+func orders(t *testing.T, arch string) []order {
+	// Both assemblers load the record's address into the first register, and the
+	// device register's into DI or R2.
+	record, register := on("the record", `^MOVL BX, 0\(AX\)$`), on("the register", `^MOVQ \w+, \w+\(DI\)$`)
+	fence := on("the fence", `^SFENCE$`)
+	load, store := on("a load", `^MOV\w+ \w+\(\w+\), \w+$`), on("a store", `^MOV\w+ \w+, \w+\(\w+\)$`)
+	if arch == "arm64" {
+		record, register = on("the record", `^MOVW R1, \(R0\)$`), on("the register", `^(MOVD R3|STP \(.*\)), \d*\(R2\)$`)
+		fence = on("DSB ST", `^DSB \$14$`)
+		load, store = on("a load", `^(MOVWU|LDARW) \d*\(R\d+\), R\d+$`), on("a store", `^(MOV[DW] R\d+|STP \(.*\)), \d*\(R\d+\)$`)
+	}
+	owner := load.from(t, "cqe.go", "atomic.LoadUint32(&e.last)>>24")
+	content := load.from(t, "cqe.go", "be32(e.index)")
+	data := store.from(t, "wqe.go", "be64(span.Addr())")
+	ring := on("a doorbell", `^CALL .*(mmio\.Ring(Copy)?\.abi0|ringWrapped)\(SB\)$`)
+
+	all := []order{
+		{"mlx5.(*QP).Submit", []event{store.from(t, "doorbell.go", "\t\t\tq.rung = q.cursor"), ring, ret}},
+		{"mlx5.(*QP).ring", []event{entry, ring, ret}},
+		{"mlx5.(*QP).ringWrapped", []event{entry, ring, ret}},
+		{"mlx5.(*CQ).Arm", []event{entry, ring, ret}},
+	}
+	doorbell, poll := []event{entry, record, fence, register}, []event{entry, owner, content}
+	if arch == "amd64" {
+		// Of the release stores, only the record's is not of a constant.
+		release := on("the record", `^MOVL [A-Z0-9]+, 0\(\w+\)$`)
+		all = append(all, order{"mlx5.(*QP).Recv", []event{data, release, ret}})
+	} else {
+		toDevice, fromDevice := on("DMB OSHST", `^DMB \$2$`), on("DMB OSHLD", `^DMB \$1$`)
+		doorbell = slices.Insert(doorbell, 1, toDevice)
+		poll = slices.Insert(poll, 2, on("the barrier", `^CALL .*mmio\.FromDevice`))
+		publish := on("the publishing", `^CALL .*publishRecv`)
+		all = append(all,
+			order{"mmio.ToDevice", []event{toDevice}},
+			order{"mmio.FromDevice", []event{fromDevice}},
+			order{"mlx5.(*QP).Recv", []event{data, publish, ret}},
+			order{"mlx5.(*QP).publishRecv", []event{entry, on("the barrier", `^CALL .*mmio\.ToDevice`), on("the record", `^STLRW`), ret}})
+	}
+	for _, f := range []string{"mmio.Ring", "mmio.RingCopy"} {
+		all = append(all, order{f, doorbell}, order{f, []event{register, on("the last fence", fence.text.String()), ret}})
+	}
+	return append(all, order{"mlx5.(*CQ).Poll", poll}, order{"mlx5.(*CQ).drain", poll})
+}
+
+func checkAll(all []order, l listing) (err error) {
+	for _, o := range all {
+		err = errors.Join(err, o.check(l))
+	}
+	return err
+}
+
+func TestOrder(t *testing.T) {
+	vital := on("a barrier or doorbell", `^(SFENCE|DMB|DSB|CALL .*(mmio\.(Ring|ToDevice|FromDevice)|ringWrapped))`)
+	for _, arch := range []string{"amd64", "arm64"} {
+		t.Run(arch, func(t *testing.T) {
+			l, all := disassemble(t, arch), orders(t, arch)
+			if err := checkAll(all, l); err != nil {
+				t.Fatal(err)
+			}
+			// The checks must miss none of the barriers and doorbells.
+			removed := 0
+			for _, o := range all {
+				for i, in := range l[o.function] {
+					if !vital.is(in) {
+						continue
+					}
+					broken := maps.Clone(l)
+					broken[o.function] = slices.Clone(l[o.function])
+					broken[o.function][i].text = "NOP"
+					if removed++; checkAll(all, broken) == nil {
+						t.Errorf("%s passes without %s at %s", o.function, in.text, in.source)
+					}
+				}
+			}
+			if removed < 9 {
+				t.Errorf("found only %d barriers and doorbells", removed)
+			}
+		})
+	}
+}
