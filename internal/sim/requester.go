@@ -84,7 +84,8 @@ func (q *qp) ready() bool {
 			q.wakeAt(s.held[0].due)
 			return false
 		}
-		s.end, s.held = s.held[0].end, slices.Delete(s.held, 0, 1)
+		s.end = s.held[0].end
+		s.held = slices.Delete(s.held, 0, 1)
 	}
 	return s.pending() && !s.stalled
 }
