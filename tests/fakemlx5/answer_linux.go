@@ -127,10 +127,12 @@ func (d *Device) allocUAR(c *call) error {
 		return unix.EOPNOTSUPP
 	}
 	id := 0x4000 + uint32(len(d.uars)) // apart from other handles, which then agree between libraries
-	d.uars[id] = &UAR{WriteCombining: combining}
+	for i := range d.Context.NumUarsPerPage {
+		d.uars[id+i] = &UAR{WriteCombining: combining}
+	}
 	c.created(abi.MLX5_IB_ATTR_UAR_OBJ_ALLOC_HANDLE, id)
 	out(c, abi.MLX5_IB_ATTR_UAR_OBJ_ALLOC_PAGE_ID, id)
-	out(c, abi.MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_LENGTH, uint32(os.Getpagesize()))
+	out(c, abi.MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_LENGTH, max(uint32(os.Getpagesize()), d.Context.NumUarsPerPage*uarSize))
 	out(c, abi.MLX5_IB_ATTR_UAR_OBJ_ALLOC_MMAP_OFFSET, uint64(id)*uint64(os.Getpagesize()))
 	return nil
 }

@@ -87,11 +87,14 @@ func (d *Device) Commands() []Command {
 func (d *Device) Mapped(offset uint64, memory []byte) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	u := d.uars[uint32(offset/uint64(os.Getpagesize()))]
-	if u != nil {
-		u.Page = memory
+	id := uint32(offset / uint64(os.Getpagesize()))
+	if d.uars[id] == nil {
+		return false
 	}
-	return u != nil
+	for i := range d.Context.NumUarsPerPage {
+		d.uars[id+i].Page = memory[i*uarSize:][:uarSize]
+	}
+	return true
 }
 
 // Close releases the device's descriptors. Closing a context of pureverbs calls it.

@@ -11,7 +11,9 @@ import (
 // Block is the unit of a send ring, in bytes.
 const Block = 64
 
-// A UAR is a page of doorbell registers.
+const uarSize = 4096
+
+// A UAR is 4 KiB of doorbell registers.
 type UAR struct {
 	Page           []byte
 	WriteCombining bool

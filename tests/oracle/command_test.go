@@ -36,7 +36,6 @@ var (
 	allocPD    = verb{write: abi.IB_USER_VERBS_CMD_ALLOC_PD}
 	registerMR = verb{write: abi.IB_USER_VERBS_CMD_REG_MR}
 	newChannel = verb{write: abi.IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL}
-	modifyQP   = verb{write: abi.IB_USER_VERBS_CMD_MODIFY_QP}
 
 	// queries change nothing, so each library asks when it likes.
 	queries = []verb{

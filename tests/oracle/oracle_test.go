@@ -110,9 +110,39 @@ func TestOracle(t *testing.T) {
 }
 
 func TestManyQPs(t *testing.T) {
-	seen := tally{}
-	play(t, setup{link: fakemlx5.RoCE}, seen, churn(48, 20_000))
-	seen.require(t, "shared page", "BlueFlame doorbell")
+	for _, bigPages := range []bool{false, true} {
+		seen := tally{}
+		play(t, setup{link: fakemlx5.RoCE, bigPages: bigPages}, seen, churn(48, 20_000))
+		seen.require(t, "shared page", "BlueFlame doorbell")
+	}
+}
+
+// TestCQIndexWraps takes a CQ to just short of 1<<24 by completing one request
+// again and again, which both libraries put up with, and goes on at random.
+func TestCQIndexWraps(t *testing.T) {
+	play(t, setup{link: fakemlx5.InfiniBand}, tally{}, func(w *world) {
+		const batch = 255
+		cq := w.createCQ(batch)
+		qp := w.createQP(w.smallQP())
+		w.connect(qp)
+		w.sendChain(qp, libverbs.SendWR{SendWR: uverbs.SendWR{Op: uverbs.OpSend, Flags: uverbs.Signaled}})
+		wcs := make([]uverbs.WC, batch)
+		for cq.fake[ours].Pushed < 1<<24-2*batch {
+			for side, fake := range cq.fake {
+				e := qp.fake[side].CQE(fakemlx5.CQERequest, block(qp.fake[side], 0)[3], 0, 0)
+				for range batch {
+					fake.Push(e)
+				}
+			}
+			same("completions polled", must(cq.ours.Poll(wcs)), cq.theirs.Discard(batch))
+		}
+		w.destroyQP(qp)
+		w.connect(w.createQP(w.smallQP()))
+		for cq.fake[ours].Pushed < 1<<24+2*batch {
+			w.step()
+		}
+		w.arm(cq)
+	})
 }
 
 func TestNoBlueFlame(t *testing.T) {

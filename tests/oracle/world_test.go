@@ -85,6 +85,7 @@ type setup struct {
 	link        fakemlx5.Link
 	seed        uint64
 	noBlueFlame bool
+	bigPages    bool // a page of 64 KiB holds 16 UARs
 	ece         bool // the card offers enhanced connection establishment
 }
 
@@ -105,6 +106,9 @@ func (s setup) run(seen tally, script func(*world)) (err error) {
 		w.devices[side], w.uarCommands[side] = fakemlx5.New(s.link), map[string]bool{}
 		if s.noBlueFlame {
 			w.devices[side].Context.BfRegSize = 0
+		}
+		if s.bigPages {
+			w.devices[side].Context.NumUarsPerPage = 16
 		}
 		if s.ece {
 			w.devices[side].Context.CompMask |= abi.MLX5_IB_ALLOC_UCONTEXT_RESP_MASK_ECE

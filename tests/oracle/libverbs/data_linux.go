@@ -45,6 +45,11 @@ static int take_event(struct ibv_cq *cq) {
 	return 0;
 }
 
+static int discard(struct ibv_cq *cq, int room) {
+	struct ibv_wc wcs[room];
+	return ibv_poll_cq(cq, room, wcs);
+}
+
 static uint32_t imm_of(struct ibv_wc *wc) { return be32toh(wc->imm_data); }
 */
 import "C"
@@ -128,6 +133,9 @@ func (cq CQ) Arm(solicitedOnly bool) error {
 
 // TakeEvent reads and acknowledges one event.
 func (cq CQ) TakeEvent() error { return status(C.take_event(cq.c)) }
+
+// Discard calls ibv_poll_cq, and returns only its count.
+func (cq CQ) Discard(room int) int { return int(C.discard(cq.c, C.int(room))) }
 
 // meanings gives the opcode and flags in package uverbs for those of a good ibv_wc.
 var meanings = map[[2]uint32]uverbs.WC{
