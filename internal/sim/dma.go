@@ -47,7 +47,7 @@ func move(to, from []byte) {
 	for ; len(from) >= line; to, from = to[line:], from[line:] {
 		*(*[line]byte)(to) = *(*[line]byte)(from)
 	}
-	for i := range from {
+	for i := range from { //nolint:staticcheck // not copy: see above
 		to[i] = from[i]
 	}
 }

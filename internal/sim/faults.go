@@ -51,7 +51,7 @@ func (h *Host) Fail(qpn uint32, receive bool, status provider.Status) error {
 	q := h.qps[qpn]
 	switch {
 	case !ok:
-		return fmt.Errorf("status %d is not a failure that mlx5 reports", status)
+		return fmt.Errorf("status %d is not a failure that mlx5 reports", uint8(status))
 	case q == nil:
 		return fmt.Errorf("host %v has no QP %d: it is closed, or is another host's", h.addr, qpn)
 	case receive:
