@@ -1,18 +1,21 @@
 package sim
 
 import (
-	"errors"
 	"os"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/pureverbs/pureverbs/mmio"
 )
 
-// readOnly reports whether mapped memory refuses writes, without writing to it.
-// A kernel before 5.14 refuses both kinds of advice, and so cannot tell.
+// readOnly reports whether a page of mapped memory refuses writes. It has the
+// kernel OR a word of each with 0, atomically, which loses no one else's write and
+// which the race detector does not see.
 func readOnly(addr, length uint64) bool {
-	skew := addr % uint64(os.Getpagesize())
-	pages := mmio.At(addr-skew, int(length+skew))
-	return errors.Is(unix.Madvise(pages, unix.MADV_POPULATE_WRITE), unix.EINVAL) && unix.Madvise(pages, unix.MADV_POPULATE_READ) == nil
+	const privateWakeOp, orZero = 128 | 5, 2 << 28 // see futex(2)
+	page := uint64(os.Getpagesize())
+	for at := addr &^ (page - 1); at < addr+length; at += page {
+		if _, _, errno := unix.Syscall6(unix.SYS_FUTEX, uintptr(at), privateWakeOp, 0, 0, uintptr(at), orZero); errno == unix.EFAULT {
+			return true
+		}
+	}
+	return false
 }
