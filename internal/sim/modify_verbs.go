@@ -48,19 +48,16 @@ func (c *call) modifyQP() error {
 		q.fail()
 	default:
 		q.state = to
-		if to == ib.RTS {
-			c.host.fabric.schedule(q) // it may have work from before SQD
-		}
 	}
 	c.reply(coreOut, nil)
 	return nil
 }
 
-// allows checks a transition, its mask and its values.
+// allows checks a transition, its mask and its values. mlx5_ib has none to SQD.
 func (q *qp) allows(r *abi.ModifyQP, to uint8) bool {
 	mask := r.AttrMask
 	required, optional, ok := ib.Transition(q.kind, q.state, to)
-	if !ok || required&^mask != 0 || mask&^(required|optional|ib.State) != 0 {
+	if !ok || to == ib.SQD || required&^mask != 0 || mask&^(required|optional|ib.State) != 0 {
 		return false
 	}
 	bad := func(attr uint32, is bool) bool { return mask&attr != 0 && is }

@@ -120,7 +120,11 @@ func TestResetFromAnyState(t *testing.T) {
 		{"Reset", func() { step(t, a, uverbs.StateReset, quiet) }},
 		{"Init", func() { step(t, a, uverbs.StateInit, quiet); rig.OK(t, a.RQ.Recv(1, buf)) }},
 		{"RTR", func() { step(t, a, uverbs.StateRTR, quiet) }},
-		{"SQD", func() { move(uverbs.StateSQD) }},
+		{"SQD", func() { // mlx5_ib has no way there
+			if err := a.QP.Modify(uverbs.QPAttr{State: uverbs.StateSQD}, uverbs.AttrState); a.Context.Device().Driver != "mlx5" {
+				rig.OK(t, err)
+			}
+		}},
 		{"Error, with flushes not polled", func() { rig.OK(t, a.RQ.Recv(1, buf)); move(uverbs.StateError) }},
 		{"RTS, with requests not submitted", func() { rig.OK(t, a.SQ.Send(1, buf, 0)) }},
 		{"RTS, with requests stalled", func() {
