@@ -22,6 +22,7 @@ type Device struct {
 	Node   string // its file in /dev/infiniband, such as uverbs0
 	Driver string // such as mlx5 or rxe; empty if unknown
 	GUID   GUID
+	Index  int // as the rdma tool numbers it; -1 if unknown
 
 	host *Host
 	info kernel.Device
@@ -43,7 +44,7 @@ func (h *Host) Devices() ([]Device, error) {
 	var devices []Device
 	for _, info := range found {
 		guid, _ := kernel.ReadAttr(h.kernel().Sysfs(), info.Dir(), "node_guid") // a container may lack sysfs
-		devices = append(devices, Device{info.Name, info.Node, info.Driver, parseGUID(guid), h, info})
+		devices = append(devices, Device{info.Name, info.Node, info.Driver, parseGUID(guid), info.Index, h, info})
 	}
 	slices.SortFunc(devices, func(a, b Device) int { // mlx5_2 comes before mlx5_10
 		const digits = "0123456789"

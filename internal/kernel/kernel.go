@@ -3,8 +3,10 @@
 package kernel
 
 import (
+	"context"
 	"io"
 	"io/fs"
+	"net/netip"
 	"time"
 
 	"github.com/pureverbs/pureverbs/abi"
@@ -18,6 +20,10 @@ type Host interface {
 	Sysfs() fs.FS
 	// Open opens a device's uverbs node.
 	Open(Device) (File, error)
+	// OpenCM opens the connection manager's node.
+	OpenCM() (CMFile, error)
+	// Lookup returns the addresses of a host name.
+	Lookup(ctx context.Context, name string) ([]netip.Addr, error)
 }
 
 // A Device is what discovery knows about a device.
@@ -67,6 +73,23 @@ type Bus interface {
 type EventFile interface {
 	io.ReadCloser
 	SetReadDeadline(time.Time) error
+}
+
+// A CMFile is an open rdma_cm node. Its errors are bare errnos. It is safe for
+// concurrent use.
+type CMFile interface {
+	// Write runs an RDMA_USER_CM_CMD_* other than GET_EVENT and MIGRATE_ID. The
+	// request has no header, and Write fills in its Response field. response is
+	// nil for a command that has none.
+	Write(command uint32, request, response []byte) error
+	// Event parks the goroutine until it has read an event, the deadline passes
+	// (os.ErrDeadlineExceeded) or the file is closed (os.ErrClosed). It is for one
+	// goroutine at a time.
+	Event(*abi.CMEventResp) error
+	// SetDeadline applies to Event, as on a net.Conn.
+	SetDeadline(time.Time)
+	// Close destroys the file's IDs.
+	Close() error
 }
 
 // A Handle carries a Host through the public API without exporting it: a

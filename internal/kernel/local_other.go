@@ -17,4 +17,5 @@ var errNotLinux = fmt.Errorf("%w: RDMA devices are not supported on %s, only on 
 
 func (local) Devices() ([]Device, error) { return nil, errNotLinux }
 func (local) Sysfs() fs.FS               { return embed.FS{} }
+func (local) OpenCM() (CMFile, error)    { return nil, errNotLinux }
 func (local) Open(Device) (File, error)  { return nil, errNotLinux }

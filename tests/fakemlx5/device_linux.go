@@ -57,7 +57,7 @@ func New(link Link) *Device {
 }
 
 // Host returns a host whose only device is d.
-func (d *Device) Host() *uverbs.Host { return (*uverbs.Host)(kernel.NewHandle(host{d})) }
+func (d *Device) Host() *uverbs.Host { return (*uverbs.Host)(kernel.NewHandle(host{d: d})) }
 
 // LastCQ returns the CQ that was created last.
 func (d *Device) LastCQ() *CQ {
@@ -122,7 +122,10 @@ func (d *Device) newChannel() (uint32, error) {
 	return fd, nil
 }
 
-type host struct{ d *Device }
+type host struct {
+	kernel.Host // nil: the fake has no connection manager
+	d           *Device
+}
 
 func (host) Devices() ([]kernel.Device, error) {
 	return []kernel.Device{{
@@ -131,7 +134,7 @@ func (host) Devices() ([]kernel.Device, error) {
 }
 
 func (host) Sysfs() fs.FS                              { return fstest.MapFS{} }
-func (h host) Open(kernel.Device) (kernel.File, error) { return file(h), nil }
+func (h host) Open(kernel.Device) (kernel.File, error) { return file{h.d}, nil }
 
 type file struct{ d *Device }
 
