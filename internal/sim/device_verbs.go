@@ -115,7 +115,7 @@ func (c *call) queryGIDTable() error {
 	for i, g := range gids {
 		e := abi.GIDEntry{GIDIndex: uint32(i), PortNum: 1, GIDType: g.kind}
 		if !c.host.fabric.infiniBand {
-			e.NetdevIfindex = 2
+			e.NetdevIfindex = netdevIndex
 		}
 		copy(abi.Bytes(&e.GID), g.addr.AsSlice())
 		copy(table[uint64(i)*size:][:size], abi.Bytes(&e))

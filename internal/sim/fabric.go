@@ -3,7 +3,8 @@
 //
 // The kernel's half is file.go, call.go, methods.go and the *_verbs.go files. The
 // card's half is doorbell.go, requester.go, responder.go and cq.go, whose two ends
-// meet only through a packet.
+// meet only through a packet. The connection manager is the cm*.go files, over the
+// IP network of network.go.
 //
 // One lock, the fabric's, guards everything. The card touches memory only while
 // it holds that lock, so a command that destroys an object has also ended all
@@ -30,6 +31,7 @@ type Fabric struct {
 	wakeUps int
 	hosts   []*Host // by LID, from 1
 	byGID   map[netip.Addr]*Host
+	byIP    map[netip.Addr]*Host
 	lastID  uint32 // of QPs and CQs, so that one host's number means nothing on another
 
 	first, last *qp // the QPs that have work, linked by next
@@ -48,7 +50,7 @@ type Fabric struct {
 func NewFabric(infiniBand bool) *Fabric {
 	f := &Fabric{
 		infiniBand: infiniBand, done: make(chan struct{}),
-		byGID: map[netip.Addr]*Host{}, failed: map[*qp]struct{}{},
+		byGID: map[netip.Addr]*Host{}, byIP: map[netip.Addr]*Host{}, failed: map[*qp]struct{}{},
 	}
 	f.work.L = &f.mu
 	go f.run()

@@ -30,8 +30,24 @@ func (h *Host) Crash() {
 
 func (h *Host) crash() {
 	h.crashed = true
+	h.kill()
+}
+
+// Kill tears down every open file, as the kernel does when a process dies. Their
+// commands and events give EIO. Files that are opened later work.
+func (h *Host) Kill() {
+	h.fabric.mu.Lock()
+	defer h.fabric.mu.Unlock()
+	h.kill()
+}
+
+func (h *Host) kill() {
 	for f := range h.files {
+		f.dead = true
 		f.destroyAll()
+	}
+	for f := range h.cmFiles {
+		f.release()
 	}
 }
 

@@ -12,6 +12,7 @@ import (
 type file struct {
 	host       *Host
 	closed     bool
+	dead       bool // its process or its host is gone
 	hasContext bool
 	cqeVersion uint8
 
@@ -102,7 +103,7 @@ func (f *file) usable() error {
 	switch {
 	case f.closed:
 		return syscall.EBADF
-	case f.host.crashed:
+	case f.dead:
 		return syscall.EIO
 	}
 	return nil

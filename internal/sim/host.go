@@ -17,7 +17,7 @@ import (
 const DeviceName = "sim0"
 
 var device = kernel.Device{
-	Name: DeviceName, Node: "uverbs0", Major: 231, Minor: 192,
+	Name: DeviceName, Node: "uverbs0", Major: 231, Minor: 192, Index: 7,
 	Driver: "mlx5", DriverID: abi.RDMA_DRIVER_MLX5, ABI: abi.MLX5_IB_UVERBS_ABI_VERSION,
 }
 
@@ -28,6 +28,7 @@ type Host struct {
 	lid    uint16
 	guid   uint64
 	addr   netip.Addr
+	addr6  netip.Addr
 	gids   []gid
 	sysfs  fstest.MapFS
 
@@ -39,6 +40,10 @@ type Host struct {
 	cqs              map[uint32]*cq
 	keys             map[uint32]*mr
 	lastKey, lastUAR uint32
+
+	cmFiles  map[*cmFile]struct{}
+	ports    map[portKey][]*cmID
+	lastPort uint16 // counted from the first ephemeral one
 }
 
 // A gid is an entry of the GID table.
@@ -55,13 +60,16 @@ func (f *Fabric) NewHost() *Host {
 	h := &Host{
 		fabric: f, lid: uint16(n), guid: 0x0200_00ff_fe00_0000 | uint64(n), crashed: f.closed,
 		addr:  netip.AddrFrom4([4]byte{198, 18 + byte(n>>16), byte(n >> 8), byte(n)}), // RFC 2544's range for tests
+		addr6: addr6(0x2001_0db8<<32, uint64(n)),
 		files: map[*file]struct{}{}, qps: map[uint32]*qp{}, cqs: map[uint32]*cq{}, keys: map[uint32]*mr{},
+		cmFiles: map[*cmFile]struct{}{}, ports: map[portKey][]*cmID{},
 	}
-	linkLocal := addr6(0xfe80<<48, h.guid)
+	linkLocal := h.linkLocal()
+	f.byIP[h.addr], f.byIP[h.addr6], f.byIP[linkLocal] = h, h, h
 	if f.infiniBand {
 		h.gids = []gid{{linkLocal, abi.IB_UVERBS_GID_TYPE_IB}}
 	} else {
-		for _, a := range []netip.Addr{linkLocal, netip.AddrFrom16(h.addr.As16()), addr6(0x2001_0db8<<32, uint64(n))} {
+		for _, a := range []netip.Addr{linkLocal, netip.AddrFrom16(h.addr.As16()), h.addr6} {
 			h.gids = append(h.gids, gid{a, abi.IB_UVERBS_GID_TYPE_ROCE_V1}, gid{a, abi.IB_UVERBS_GID_TYPE_ROCE_V2})
 		}
 	}
@@ -112,9 +120,6 @@ func (h *Host) fillSysfs() {
 		}
 	}
 }
-
-// Addr returns the host's IPv4 address.
-func (h *Host) Addr() netip.Addr { return h.addr }
 
 // Sysfs returns what is under /sys.
 func (h *Host) Sysfs() fs.FS { return h.sysfs }

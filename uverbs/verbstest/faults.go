@@ -20,6 +20,12 @@ func (h *Host) LinkUp() { h.sim.SetLink(true) }
 // path and CQ.Wait fail with syscall.EIO, and Close still works.
 func (h *Host) Crash() { h.sim.Crash() }
 
+// Kill acts as if the process on the Host had died, with its kernel alive. All that
+// it had open is torn down, so its peers see their connections end, and its ports
+// refuse new ones. Calls on those objects fail as after Crash, and Close still
+// works. What is opened afterwards works, as for a new process.
+func (h *Host) Kill() { h.sim.Kill() }
+
 // SetDelay makes the requests that the Host submits from now on start d later, in
 // their order. The delay does not count against AckTimeout. 0 ends it.
 func (h *Host) SetDelay(d time.Duration) { h.sim.SetDelay(d) }

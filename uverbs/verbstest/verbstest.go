@@ -81,3 +81,11 @@ func (h *Host) Open() (*uverbs.Context, error) {
 // Addr returns the Host's IPv4 address, which on RoCE is also its default GID. It
 // has meaning only within the Fabric.
 func (h *Host) Addr() netip.Addr { return h.sim.Addr() }
+
+// Addr6 returns the Host's routable IPv6 address, which has meaning only within the
+// Fabric.
+func (h *Host) Addr6() netip.Addr { return h.sim.Addr6() }
+
+// Name returns a host name that every Host of the Fabric resolves to Addr and Addr6.
+// They also know "localhost", and never ask DNS.
+func (h *Host) Name() string { return h.sim.Name() }

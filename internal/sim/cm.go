@@ -1,0 +1,171 @@
+package sim
+
+import (
+	"os"
+	"slices"
+	"sync"
+	"syscall"
+	"time"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/kernel"
+)
+
+// The events of the connection manager, as enum rdma_cm_event_type.
+const (
+	cmAddrResolved    = 0
+	cmAddrError       = 1
+	cmRouteResolved   = 2
+	cmConnectRequest  = 4
+	cmConnectResponse = 5
+	cmUnreachable     = 7
+	cmRejected        = 8
+	cmEstablished     = 9
+	cmDisconnected    = 10
+	cmTimeWaitExit    = 15
+)
+
+// A cmFile is an open rdma_cm node.
+type cmFile struct {
+	host         *Host
+	ids          []*cmID // by number; nil where free
+	queue        []cmEvent
+	changed      sync.Cond
+	deadline     time.Time
+	timer        *time.Timer
+	closed, dead bool
+}
+
+// A cmEvent is an event that has not been read.
+type cmEvent struct {
+	abi.CMEventResp
+	owner *cmID // for a connection request, the listener
+}
+
+// OpenCM opens the connection manager's node.
+func (h *Host) OpenCM() (kernel.CMFile, error) {
+	h.fabric.mu.Lock()
+	defer h.fabric.mu.Unlock()
+	if h.crashed {
+		return nil, syscall.EIO
+	}
+	f := &cmFile{host: h}
+	f.changed.L = &h.fabric.mu
+	h.cmFiles[f] = struct{}{}
+	return f, nil
+}
+
+// newID takes the lowest free number, so numbers are soon reused, as in Linux.
+func (f *cmFile) newID(uid uint64, space uint16) *cmID {
+	n := slices.Index(f.ids, nil)
+	if n < 0 {
+		n, f.ids = len(f.ids), append(f.ids, nil)
+	}
+	f.ids[n] = &cmID{file: f, host: f.host, number: uint32(n), uid: uid, space: space}
+	return f.ids[n]
+}
+
+// raise queues an event about id. An ID that has no uid yet gets none.
+func (id *cmID) raise(kind uint32, status int32, param *abi.CMConnParam) {
+	if id.uid != 0 {
+		id.file.post(id, id, kind, status, param)
+	}
+}
+
+func (f *cmFile) post(owner, about *cmID, kind uint32, status int32, param *abi.CMConnParam) {
+	e := cmEvent{abi.CMEventResp{UID: owner.uid, ID: about.number, Event: kind, Status: uint32(status)}, owner}
+	if param != nil {
+		copy(e.Param[:], abi.Bytes(param))
+	}
+	f.queue = append(f.queue, e)
+	f.changed.Signal()
+}
+
+// forget drops the unread events of id, and the requests that they announce.
+func (f *cmFile) forget(id *cmID) {
+	var requests []*cmID
+	f.queue = slices.DeleteFunc(f.queue, func(e cmEvent) bool {
+		if e.owner == id && e.Event == cmConnectRequest {
+			requests = append(requests, f.ids[e.ID])
+		}
+		return e.owner == id
+	})
+	for _, r := range requests {
+		r.destroy()
+	}
+}
+
+func (f *cmFile) Write(command uint32, request, response []byte) error {
+	f.changed.L.Lock()
+	defer f.changed.L.Unlock()
+	run := cmCommands[command]
+	switch {
+	case f.closed:
+		return os.ErrClosed
+	case f.dead:
+		return syscall.EIO
+	case command > abi.RDMA_USER_CM_CMD_JOIN_MCAST:
+		return syscall.EINVAL
+	case run == nil:
+		return syscall.ENOSYS
+	}
+	return run(f, request, response)
+}
+
+func (f *cmFile) Event(event *abi.CMEventResp) error {
+	f.changed.L.Lock()
+	defer f.changed.L.Unlock()
+	for ; ; f.changed.Wait() {
+		switch {
+		case f.closed:
+			return os.ErrClosed
+		case !f.deadline.IsZero() && time.Until(f.deadline) <= 0:
+			return os.ErrDeadlineExceeded
+		case f.dead:
+			return syscall.EIO
+		case len(f.queue) == 0:
+			continue
+		}
+		e := f.queue[0]
+		*event, f.queue = e.CMEventResp, f.queue[1:]
+		e.owner.reported++
+		if e.Event == cmConnectRequest {
+			e.owner.backlog++
+			f.ids[e.ID].hidden = false
+		}
+		return nil
+	}
+}
+
+func (f *cmFile) SetDeadline(t time.Time) {
+	f.changed.L.Lock()
+	defer f.changed.L.Unlock()
+	f.deadline = t
+	if d := time.Until(t); d > 0 && !f.closed {
+		f.host.fabric.setTimer(&f.timer, d, func(*Fabric) { f.changed.Broadcast() })
+	}
+	f.changed.Broadcast()
+}
+
+func (f *cmFile) Close() error {
+	f.changed.L.Lock()
+	defer f.changed.L.Unlock()
+	f.closed = true
+	f.release()
+	return nil
+}
+
+// release destroys the file's IDs, as when its last descriptor goes.
+func (f *cmFile) release() {
+	f.dead = true
+	for _, id := range f.ids {
+		if id != nil {
+			id.destroy()
+		}
+	}
+	if f.timer != nil {
+		f.timer.Stop()
+	}
+	delete(f.host.cmFiles, f)
+	f.changed.Broadcast()
+}

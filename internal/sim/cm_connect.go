@@ -1,0 +1,189 @@
+package sim
+
+import (
+	"math/rand/v2"
+	"net/netip"
+	"slices"
+	"syscall"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/ib"
+)
+
+// The room for private data in each message.
+const (
+	requestData = 56
+	replyData   = 196
+	rejectData  = 148
+)
+
+// The reasons for a rejection.
+const (
+	rejectTimeout    = 4
+	rejectNoService  = 8
+	rejectByConsumer = 28
+	rejectOption     = 35
+)
+
+// defaultAckTimeout is what Linux works out from the packet lifetime and the
+// card's ACK delay: about a second.
+const defaultAckTimeout = 18
+
+// newConnection starts id's end of a connection to a host.
+func (id *cmID) newConnection(to *Host, state connState) *connection {
+	id.state = idConnecting
+	id.conn = &connection{id: id, to: to, state: state, psn: rand.Uint32() & mask24, ackTimeout: defaultAckTimeout}
+	return id.conn
+}
+
+// offer records our parameters, and returns them as the peer will see them: the
+// depths change places, and the private data is padded to the message's size.
+func (c *connection) offer(p *abi.CMConnParam, size uint8) *abi.CMConnParam {
+	c.peerReadDepth, c.readDepth = p.ResponderResources, p.InitiatorDepth
+	seen := padded(p.PrivateData[:p.PrivateDataLen], size)
+	seen.QPNum, seen.SRQ, seen.FlowControl = p.QPNum&mask24, min(p.SRQ, 1), p.FlowControl&1
+	seen.ResponderResources, seen.InitiatorDepth = p.InitiatorDepth, p.ResponderResources
+	seen.RNRRetryCount = min(p.RNRRetryCount, 7)
+	return seen
+}
+
+func padded(data []byte, size uint8) *abi.CMConnParam {
+	p := &abi.CMConnParam{PrivateDataLen: size}
+	copy(p.PrivateData[:], data)
+	return p
+}
+
+// learn records what the peer has offered.
+func (c *connection) learn(peer *connection, p *abi.CMConnParam) {
+	c.peer, c.peerQPN, c.rnrRetries = peer, p.QPNum, p.RNRRetryCount
+	c.peerReadDepth, c.readDepth = p.ResponderResources, p.InitiatorDepth
+}
+
+func (id *cmID) connect(r *abi.CMConnect, _ []byte) error {
+	p := &r.ConnParam
+	if p.Valid == 0 || id.state != idRouted || p.PrivateDataLen > requestData {
+		return syscall.EINVAL
+	}
+	c := id.newConnection(id.host.fabric.byIP[id.dst.Addr()], requestSent)
+	c.retries, c.tos = min(p.RetryCount, 7), id.tos
+	if id.ackTimeout != nil {
+		c.ackTimeout = *id.ackTimeout & 31
+	}
+	seen := c.offer(p, requestData)
+	seen.RetryCount = c.retries
+	c.insist(func() { c.deliverRequest(seen) })
+	return nil
+}
+
+// deliverRequest is the passive host's answer to c's request.
+func (c *connection) deliverRequest(p *abi.CMConnParam) {
+	if c.peer != nil && c.peer.state != connIdle {
+		c.bePatient()
+		return
+	}
+	listener, reason := c.to.listener(c.id.space, c.id.dst)
+	switch {
+	case listener == nil:
+		c.gotReject(reason, nil)
+		return
+	case listener.backlog == 0:
+		return // dropped, and so sent again
+	}
+	listener.backlog--
+	id := listener.file.newID(0, listener.space)
+	id.hidden, id.onDevice, id.src, id.dst = true, true, c.id.dst, c.id.src
+	c.peer = id.newConnection(c.id.host, requestReceived)
+	c.peer.learn(c, p)
+	c.peer.retries, c.peer.tos, c.peer.ackTimeout = c.retries, c.tos, c.ackTimeout
+	id.file.post(listener, id, cmConnectRequest, 0, p)
+}
+
+// accept answers a request or, without parameters, a reply. If it cannot, it rejects.
+func (id *cmID) accept(r *abi.CMAccept, _ []byte) error {
+	c, p := id.conn, &r.ConnParam
+	switch {
+	case id.state != idConnecting:
+	case p.Valid == 0 && c.state == replyReceived:
+		c.enter(established)
+		c.send((*connection).gotReady)
+		return nil
+	case p.Valid != 0 && c.state == requestReceived && p.PrivateDataLen <= replyData:
+		id.uid = r.UID
+		seen := c.offer(p, replyData)
+		c.enter(replySent)
+		c.insist(func() { c.peer.gotReply(c, seen) })
+		return nil
+	default:
+		c.refuse(rejectByConsumer, nil)
+	}
+	return syscall.EINVAL
+}
+
+func (id *cmID) reject(r *abi.CMReject, _ []byte) error {
+	reason := int32(r.Reason)
+	if reason == 0 {
+		reason = rejectByConsumer
+	}
+	if id.conn == nil || reason != rejectByConsumer && reason != rejectOption || r.PrivateDataLen > rejectData ||
+		!id.conn.refuse(reason, r.PrivateData[:r.PrivateDataLen]) {
+		return syscall.EINVAL
+	}
+	return nil
+}
+
+// disconnect asks to disconnect, or answers the peer. In any other state of a
+// connection it does nothing, and succeeds.
+func (id *cmID) disconnect(*abi.CMDisconnect, []byte) error {
+	if id.conn == nil {
+		return syscall.EINVAL
+	}
+	id.conn.hangUp()
+	return nil
+}
+
+func (id *cmID) initQPAttr(r *abi.CMInitQPAttr, response []byte) error {
+	const initial = ib.State | ib.Access | ib.PKeyIndex | ib.Port
+	a, c := abi.QPAttr{QPState: r.QPState}, id.conn
+	switch {
+	case len(response) < sizeOf[abi.QPAttr]():
+		return syscall.ENOSPC
+	case r.QPState > ib.Error, !id.onDevice:
+		return syscall.EINVAL
+	case c == nil: // whichever state was asked for
+		a.QPAttrMask, a.PortNum = initial, 1
+	case c.state < requestSent, c.state > established, c.state == requestSent && r.QPState != ib.Init:
+		return syscall.EINVAL
+	case r.QPState == ib.Init:
+		a.QPAttrMask, a.PortNum, a.QPAccessFlags = initial, 1, abi.IB_UVERBS_ACCESS_REMOTE_WRITE
+		if c.peerReadDepth > 0 {
+			a.QPAccessFlags |= abi.IB_UVERBS_ACCESS_REMOTE_READ | abi.IB_UVERBS_ACCESS_REMOTE_ATOMIC
+		}
+	case r.QPState == ib.RTR:
+		a.QPAttrMask = ib.State | ib.Path | ib.MTU | ib.DestQPN | ib.RecvPSN | ib.PeerReadDepth | ib.RNRTimer
+		a.AHAttr, a.PathMTU = c.path(), uint32(ib.MTUCode(maxMTU))
+		a.DestQPNum, a.RQPSN, a.MaxDestRdAtomic = c.peerQPN, c.psn, c.peerReadDepth
+	case r.QPState == ib.RTS:
+		a.QPAttrMask = ib.State | ib.SendPSN | ib.Retries | ib.RNRRetries | ib.ReadDepth | ib.AckTimeout
+		a.SQPSN, a.RetryCnt, a.RNRRetry, a.MaxRdAtomic, a.Timeout = c.peer.psn, c.retries, c.rnrRetries, c.readDepth, c.ackTimeout
+		if id.ackTimeout != nil {
+			a.Timeout = *id.ackTimeout
+		}
+	default:
+		return syscall.EINVAL
+	}
+	copy(response, abi.Bytes(&a))
+	return nil
+}
+
+// path is the way to the peer: by LID on InfiniBand, and otherwise by RoCE v2.
+func (c *connection) path() abi.AHAttr {
+	h := c.id.host
+	if h.fabric.infiniBand {
+		return abi.AHAttr{DLID: c.to.lid, PortNum: 1}
+	}
+	index := slices.Index(h.gids, gid{netip.AddrFrom16(c.id.src.Addr().As16()), abi.IB_UVERBS_GID_TYPE_ROCE_V2})
+	return abi.AHAttr{
+		GRH:      abi.GlobalRoute{DGID: c.id.dst.Addr().As16(), SGIDIndex: uint8(index), HopLimit: 64, TrafficClass: c.tos},
+		IsGlobal: 1, PortNum: 1,
+	}
+}

@@ -1,0 +1,193 @@
+package sim
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/pureverbs/pureverbs/abi"
+)
+
+// A connState is a state of InfiniBand's connection protocol.
+type connState uint8
+
+const (
+	connIdle connState = iota
+	requestSent
+	requestReceived
+	replySent
+	replyReceived
+	established
+	hangUpSent
+	hangUpReceived
+	timeWait
+)
+
+// Linux's timers: 4.096 µs times a power of two.
+const (
+	cmTick       = 4096 * time.Nanosecond
+	resendAfter  = cmTick << 20
+	resends      = 15
+	patienceTime = cmTick << 24
+)
+
+// timedOut is the status of an event that silence has caused.
+const timedOut = -int32(syscall.ETIMEDOUT)
+
+// A connection is one end of the protocol. A message is a call on the other end,
+// made at once if the link allows; each end sets its own state before it sends.
+type connection struct {
+	id    *cmID
+	to    *Host
+	peer  *connection
+	state connState
+
+	message func() // to be sent until it is answered
+	left    int    // resends
+	patient bool   // its time has been extended
+
+	psn, peerQPN             uint32 // psn is the first that we expect
+	readDepth, peerReadDepth uint8
+	retries, rnrRetries      uint8
+	tos, ackTimeout          uint8
+}
+
+// enter moves to a state, and stops sending the last one's message.
+func (c *connection) enter(state connState) {
+	c.state, c.message = state, nil
+	c.id.stopTimer()
+	if state == timeWait {
+		c.id.after(cmTick<<c.ackTimeout, func() {
+			if c.state = connIdle; c.id.state == idDisconnected {
+				c.id.raise(cmTimeWaitExit, 0, nil)
+			}
+		})
+	}
+}
+
+// send gives the peer a message once.
+func (c *connection) send(message func(peer *connection)) {
+	if c.peer != nil && c.peer.peer == c && c.id.host.reaches(c.to) {
+		message(c.peer)
+	}
+}
+
+// insist sends a message until the state changes or the resends run out.
+func (c *connection) insist(message func()) {
+	c.message, c.left = message, resends+1
+	c.resend()
+}
+
+func (c *connection) resend() {
+	switch {
+	case c.left > 0:
+		c.left--
+		c.id.after(resendAfter, c.resend)
+		if c.id.host.reaches(c.to) {
+			c.message()
+		}
+	case c.state == hangUpSent:
+		c.enter(timeWait)
+		c.disconnected(timedOut)
+	default:
+		c.enter(connIdle)
+		c.id.raise(cmUnreachable, timedOut, nil)
+	}
+}
+
+// bePatient takes word that the peer has our message, and that its program has
+// yet to answer. That gains it time once.
+func (c *connection) bePatient() {
+	if !c.patient {
+		c.patient = true
+		c.id.after(patienceTime, c.resend)
+	}
+}
+
+func (c *connection) gotReply(from *connection, p *abi.CMConnParam) {
+	switch {
+	case c.state == requestSent:
+		c.learn(from, p)
+		c.enter(replyReceived)
+		c.id.raise(cmConnectResponse, 0, p)
+	case c.state == replyReceived && c.peer == from:
+		from.bePatient()
+	case c.state == established:
+		c.send((*connection).gotReady)
+	}
+}
+
+func (c *connection) gotReady() {
+	if c.state == replySent {
+		c.enter(established)
+		c.id.raise(cmEstablished, 0, nil)
+	}
+}
+
+// refuse rejects the peer, and reports whether the state allows that.
+func (c *connection) refuse(reason int32, data []byte) bool {
+	if c.state < requestSent || c.state > replyReceived {
+		return false
+	}
+	c.enter(connIdle)
+	c.send(func(peer *connection) { peer.gotReject(reason, data) })
+	return true
+}
+
+func (c *connection) gotReject(reason int32, data []byte) {
+	if c.state >= requestSent && c.state <= hangUpSent {
+		c.enter(connIdle)
+		c.id.raise(cmRejected, reason, padded(data, rejectData))
+	}
+}
+
+// hangUp sends a disconnect request, or the reply to one.
+func (c *connection) hangUp() {
+	switch c.state {
+	case established:
+		c.enter(hangUpSent)
+		c.insist(func() { c.peer.gotHangUp(c) })
+	case hangUpReceived:
+		c.enter(timeWait)
+		c.send((*connection).gotHangUpReply)
+	default:
+	}
+}
+
+// gotHangUp tells the program, which must reply by disconnecting or by destroying
+// its ID. The kernel replies only for a connection that is over.
+func (c *connection) gotHangUp(from *connection) {
+	switch c.state {
+	case replySent, established, hangUpSent:
+		c.enter(hangUpReceived)
+		c.disconnected(0)
+	case timeWait, connIdle:
+		from.gotHangUpReply()
+	default:
+	}
+}
+
+func (c *connection) gotHangUpReply() {
+	if c.state == hangUpSent || c.state == hangUpReceived {
+		c.enter(timeWait)
+		c.disconnected(0)
+	}
+}
+
+func (c *connection) disconnected(status int32) {
+	if c.id.state == idConnecting {
+		c.id.state = idDisconnected
+		c.id.raise(cmDisconnected, status, nil)
+	}
+}
+
+// abandon says a last word for an ID that is being destroyed. It is not sent again.
+func (c *connection) abandon() {
+	reason := int32(rejectByConsumer)
+	if c.state == requestSent {
+		reason = rejectTimeout
+	}
+	if !c.refuse(reason, nil) {
+		c.hangUp()
+	}
+	c.enter(connIdle)
+}
