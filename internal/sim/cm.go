@@ -159,7 +159,7 @@ func (f *cmFile) Close() error {
 func (f *cmFile) release() {
 	f.dead = true
 	for _, id := range f.ids {
-		if id != nil {
+		if id != nil && !id.hidden { // a hidden one goes with its listener
 			id.destroy()
 		}
 	}
