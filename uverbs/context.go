@@ -65,7 +65,7 @@ func (c *Context) open() (err error) {
 	case info.DriverID == abi.RDMA_DRIVER_RXE:
 		openProvider = rxe.Open
 	default:
-		return cause.Newf(errors.ErrUnsupported, "pureverbs has no provider for driver %s; it has mlx5 and rxe", printable(cmp.Or(info.Driver, "(unknown)")))
+		return cause.Newf(errors.ErrUnsupported, "pureverbs has no provider for driver %s; it has mlx5 and rxe", cause.Printable(cmp.Or(info.Driver, "(unknown)")))
 	}
 
 	if c.file, err = c.device.host.kernel().Open(info); err != nil {

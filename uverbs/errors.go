@@ -2,7 +2,6 @@ package uverbs
 
 import (
 	"errors"
-	"strconv"
 	"syscall"
 
 	"github.com/pureverbs/pureverbs/internal/cause"
@@ -44,19 +43,11 @@ func (e *OpError) Error() string {
 	if e.Device == "" {
 		return e.Op + ": " + e.Err.Error()
 	}
-	return e.Op + " on " + printable(e.Device) + ": " + e.Err.Error()
+	return e.Op + " on " + cause.Printable(e.Device) + ": " + e.Err.Error()
 }
 
 // Unwrap returns e.Err.
 func (e *OpError) Unwrap() error { return e.Err }
-
-// printable escapes text that came from a device, if it needs it.
-func printable(s string) string {
-	if q := strconv.Quote(s); q[1:len(q)-1] != s {
-		return q
-	}
-	return s
-}
 
 // hint adds the likely fix to an errno from the kernel.
 func hint(err error, errno syscall.Errno, fix string) error {

@@ -66,7 +66,7 @@ func (h *Host) Open(name string) (*Context, error) {
 	var names []string
 	var failures []error
 	for _, d := range devices {
-		names = append(names, printable(d.Name))
+		names = append(names, cause.Printable(d.Name))
 		if name != "" && d.Name == name {
 			return d.Open()
 		}

@@ -1,0 +1,144 @@
+package rdmacm
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/kernel"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// A Channel delivers the events of its IDs. It holds one file descriptor.
+type Channel struct {
+	host   *uverbs.Host
+	file   kernel.CMFile
+	reader chan struct{} // holds a token while a goroutine reads
+
+	mu      sync.Mutex
+	ids     map[uint64]*ID // by ID.uid; nil once closed
+	lastUID uint64
+}
+
+var errChannelClosed = cause.New(uverbs.ErrClosed, "the channel is closed")
+
+// NewChannel opens the connection manager of host; nil means this machine. The
+// caller must close the Channel.
+func NewChannel(host *uverbs.Host) (*Channel, error) {
+	file, err := (*kernel.Handle)(host).Host().OpenCM()
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		err = cause.Newf(errors.Join(uverbs.ErrNoDevice, err), "%v: run modprobe rdma_ucm; in a container, pass the node in too", err)
+	case errors.Is(err, fs.ErrPermission):
+		err = cause.Newf(err, "%v: this user, or this container, needs read and write access to the node", err)
+	}
+	if err != nil {
+		return nil, fail("open the connection manager", err)
+	}
+	return &Channel{host: host, file: file, reader: make(chan struct{}, 1), ids: map[uint64]*ID{}}, nil
+}
+
+// NewID creates an ID for a reliable connection, or to listen for them.
+func (ch *Channel) NewID() (*ID, error) {
+	id, err := ch.newID(nil)
+	return id, fail("create ID", err)
+}
+
+func (ch *Channel) newID(handler func(Event)) (*ID, error) {
+	id := &ID{ch: ch, handler: handler}
+	id.mu.Lock()
+	defer id.mu.Unlock()
+	if !ch.add(id) {
+		return nil, errChannelClosed
+	}
+	request := abi.CMCreateID{UID: id.uid, Ps: abi.RDMA_PS_TCP, QPType: abi.IB_UVERBS_QPT_RC}
+	if err := ch.file.Write(abi.RDMA_USER_CM_CMD_CREATE_ID, abi.Bytes(&request), abi.Bytes(&id.handle)); err != nil {
+		id.closed = true
+		ch.remove(id)
+		return nil, err
+	}
+	return id, nil
+}
+
+// add gives id a uid, unless the channel is closed.
+func (ch *Channel) add(id *ID) bool {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	if ch.ids != nil {
+		ch.lastUID++
+		id.uid, ch.ids[ch.lastUID] = ch.lastUID, id
+	}
+	return ch.ids != nil
+}
+
+func (ch *Channel) remove(id *ID) {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	delete(ch.ids, id.uid)
+}
+
+func (ch *Channel) find(uid uint64) *ID {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	return ch.ids[uid]
+}
+
+// Event returns the next event, and parks the goroutine until there is one. It
+// returns ctx.Err() if ctx ends first.
+//
+// Event also does what an event asks of the ID's QP: it takes it to RTS when the
+// peer accepts, and to Error, which flushes it, when the connection ends or fails.
+// So keep calling it for as long as an ID is in use.
+func (ch *Channel) Event(ctx context.Context) (Event, error) {
+	select {
+	case ch.reader <- struct{}{}:
+		defer func() { <-ch.reader }()
+	case <-ctx.Done():
+		return Event{}, ctx.Err()
+	}
+	defer context.AfterFunc(ctx, func() { ch.file.SetDeadline(time.Unix(1, 0)) })()
+	for ctx.Err() == nil {
+		var raw abi.CMEventResp
+		switch err := ch.file.Event(&raw); {
+		case err == nil:
+			if e, ok := ch.handle(&raw); ok {
+				return e, nil
+			}
+		case errors.Is(err, os.ErrDeadlineExceeded): // ctx has ended, or an earlier one did
+			ch.file.SetDeadline(time.Time{})
+		case ch.isClosed():
+			return Event{}, fail("wait for an event", errChannelClosed)
+		default:
+			return Event{}, fail("wait for an event", err)
+		}
+	}
+	return Event{}, ctx.Err()
+}
+
+func (ch *Channel) isClosed() bool {
+	ch.mu.Lock()
+	defer ch.mu.Unlock()
+	return ch.ids == nil
+}
+
+// Close closes the channel's IDs, and wakes Event. It may repeat.
+func (ch *Channel) Close() (err error) {
+	ch.mu.Lock()
+	ids := ch.ids
+	ch.ids = nil
+	ch.mu.Unlock()
+	if ids == nil {
+		return nil
+	}
+	for _, uid := range slices.Sorted(maps.Keys(ids)) {
+		err = errors.Join(err, ids[uid].Close())
+	}
+	return errors.Join(err, fail("close the channel", ch.file.Close()))
+}

@@ -1,0 +1,225 @@
+package rdmacm
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/netip"
+	"sync"
+
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// Options describe the connections of [Dial] and [Listen]. The zero value works.
+type Options struct {
+	Host      *uverbs.Host // nil means this machine
+	LocalAddr netip.Addr   // for Dial: the source address; by default the route's
+	TOS       uint8        // as in [ID.SetTOS]
+	Params
+
+	// QP describes each connection's QP. With no SendCQ, it gets two CQs of its
+	// own, big enough for it. Giving a CQ needs a PD too.
+	QP uverbs.QPOptions
+	// PD lets connections share MRs, and must be on the device that they go
+	// through. By default each has a context and a PD of its own.
+	PD *uverbs.PD
+
+	// Prepare, if set, runs when the QP exists and the peer cannot yet send: the
+	// time to register memory and post receives. Private data that it returns
+	// replaces Params.PrivateData. An error ends the attempt and closes the Conn.
+	//
+	// For a Listener it runs on a goroutine of the request's own, and can read
+	// [Conn.PeerData]. Its error rejects the peer, with the private data that it
+	// returns or that of a [*RejectError].
+	Prepare func(*Conn) (privateData []byte, err error)
+
+	// Backlog is how many connections a Listener sets up ahead of Accept; 0 means
+	// 128. Up to 1024 more requests wait their turn, and others are rejected.
+	Backlog int
+}
+
+func (o *Options) check(accepting bool) error {
+	switch {
+	case o.PD == nil && cmp.Or(o.QP.SendCQ, o.QP.RecvCQ) != nil:
+		return cause.New(uverbs.ErrInvalid, "QP has a CQ, so PD must be one from the same context")
+	case o.Backlog < 0:
+		return cause.Newf(uverbs.ErrInvalid, "Backlog is negative: %d", o.Backlog)
+	}
+	return o.Params.check(accepting)
+}
+
+// A Conn is a connected QP. When the connection ends, the QP moves to Error, so
+// that every request that is still posted completes as uverbs.Flushed.
+type Conn struct {
+	pump     *pump
+	id       *ID
+	steps    chan Event // the good events of the handshake
+	life     context.Context
+	end      context.CancelCauseFunc
+	peerData []byte
+
+	qp             *uverbs.QP
+	pd             *uverbs.PD
+	sendCQ, recvCQ *uverbs.CQ
+	owned          []func() error // what Close closes after the ID
+	closing        sync.Once
+}
+
+// newConn takes over one use of p.
+func newConn(p *pump) *Conn {
+	c := &Conn{pump: p, steps: make(chan Event, 1)}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	return c
+}
+
+func (c *Conn) handle(e Event) {
+	switch {
+	case e.Err != nil:
+		c.end(e.Err)
+	case e.Type == EventAddrResolved, e.Type == EventRouteResolved, e.Type == EventEstablished:
+		select {
+		case c.steps <- e:
+		default: // each step is awaited before the next starts
+		}
+	}
+}
+
+// await waits for the end of a step, if it has started.
+func (c *Conn) await(ctx context.Context, started error) (Event, error) {
+	if started != nil {
+		return Event{}, started
+	}
+	select {
+	case e := <-c.steps:
+		return e, nil
+	case <-ctx.Done():
+		return Event{}, ctx.Err()
+	case <-c.life.Done():
+	}
+	select {
+	case e := <-c.steps: // the peer connected and left, and may have sent something
+		return e, nil
+	default:
+		return Event{}, c.Err()
+	}
+}
+
+// build makes the QP and what it needs.
+func (c *Conn) build(o *Options) (err error) {
+	if c.pd = o.PD; c.pd == nil {
+		device, err := c.id.Device()
+		if err != nil {
+			return err
+		}
+		own, err := device.Open()
+		if err != nil {
+			return err
+		}
+		c.owned = append(c.owned, own.Close)
+		if c.pd, err = own.AllocPD(); err != nil {
+			return err
+		}
+	}
+	qp := o.QP
+	if qp.SendCQ == nil {
+		if qp.SendCQ, err = c.newCQ(qp.SendDepth); err != nil {
+			return err
+		}
+		if qp.RecvCQ == nil {
+			if qp.RecvCQ, err = c.newCQ(qp.RecvDepth); err != nil {
+				return err
+			}
+		}
+	}
+	c.sendCQ, c.recvCQ = qp.SendCQ, cmp.Or(qp.RecvCQ, qp.SendCQ)
+	c.qp, err = c.id.CreateQP(c.pd, qp)
+	return err
+}
+
+// newCQ allows for a device that nearly doubles the depth, or raises it to 4.
+func (c *Conn) newCQ(depth int) (*uverbs.CQ, error) {
+	device, err := c.pd.Context().QueryDevice()
+	if err != nil {
+		return nil, err
+	}
+	depth = min(max(cmp.Or(depth, 64), 2), device.MaxQPDepth) // CreateQP explains a bad one
+	cq, err := c.pd.Context().CreateCQ(uverbs.CQOptions{Size: min(2*depth, device.MaxCQSize)})
+	if err == nil {
+		c.owned = append(c.owned, cq.Close)
+	}
+	return cq, err
+}
+
+// prepare returns the terms to connect or accept with, or the data to reject with.
+func (c *Conn) prepare(o *Options) (p Params, err error) {
+	if err = c.build(o); err != nil {
+		return p, err
+	}
+	var data []byte
+	if o.Prepare != nil {
+		if data, err = o.Prepare(c); err != nil {
+			return Params{PrivateData: data}, err
+		}
+	}
+	if p = o.Params; data != nil {
+		p.PrivateData = data
+	}
+	return p, nil
+}
+
+// QP returns the connection's QP, which the Conn closes.
+func (c *Conn) QP() *uverbs.QP { return c.qp }
+
+// PD returns the QP's PD, in which to register memory.
+func (c *Conn) PD() *uverbs.PD { return c.pd }
+
+// SendCQ returns the CQ of the QP's send queue.
+func (c *Conn) SendCQ() *uverbs.CQ { return c.sendCQ }
+
+// RecvCQ returns the CQ of the QP's receive queue.
+func (c *Conn) RecvCQ() *uverbs.CQ { return c.recvCQ }
+
+// PeerData returns the peer's private data, padded with zeros. In Dial's Prepare
+// there is none yet.
+func (c *Conn) PeerData() []byte { return c.peerData }
+
+// LocalAddr returns our address.
+func (c *Conn) LocalAddr() netip.AddrPort { return c.id.LocalAddr() }
+
+// RemoteAddr returns the peer's address.
+func (c *Conn) RemoteAddr() netip.AddrPort { return c.id.RemoteAddr() }
+
+// Done is closed when the connection has ended. A peer whose whole host vanishes
+// does not end it: only a request that fails finds that out.
+func (c *Conn) Done() <-chan struct{} { return c.life.Done() }
+
+// Err returns nil until Done is closed, and then why: [ErrDisconnected],
+// uverbs.ErrClosed, or uverbs.ErrNoDevice if the device is being removed.
+func (c *Conn) Err() error { return context.Cause(c.life) }
+
+// Disconnect ends the connection, and leaves the CQs and MRs open. Requests that
+// have not completed are lost. It may repeat.
+func (c *Conn) Disconnect() error {
+	if c.Err() != nil {
+		return nil
+	}
+	defer c.end(ErrDisconnected)
+	return c.id.Disconnect()
+}
+
+// Close ends the connection at once, and closes the QP and its own CQs. Unless
+// Options.PD was set, it closes the context too, with every MR in it. It may repeat.
+func (c *Conn) Close() (err error) {
+	c.closing.Do(func() {
+		c.end(cause.New(uverbs.ErrClosed, "the connection is closed"))
+		if c.id != nil {
+			err = c.id.Close()
+		}
+		for _, closeOwned := range c.owned {
+			err = errors.Join(err, closeOwned())
+		}
+		err = errors.Join(err, c.pump.release())
+	})
+	return err
+}

@@ -1,0 +1,174 @@
+package rdmacm
+
+import (
+	"cmp"
+	"errors"
+	"syscall"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/ib"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// CreateQP creates the ID's QP in pd, which must be on [ID.Device]. The QP is in
+// Init, so receives can be posted. The ID moves it through its states from here
+// on, and closes it. The route decides the port, GID and MTU, whatever opts says.
+func (id *ID) CreateQP(pd *uverbs.PD, opts uverbs.QPOptions) (qp *uverbs.QP, err error) {
+	err = id.do("create QP on ID", func() error {
+		switch {
+		case id.qp != nil:
+			return cause.New(uverbs.ErrInvalid, "the ID has a QP already")
+		case id.port == 0:
+			return errNoDeviceYet
+		case pd == nil:
+			return cause.New(uverbs.ErrInvalid, "the PD is nil: allocate one on the ID's Device")
+		case !id.uses(pd.Context().Device()):
+			return cause.Newf(uverbs.ErrInvalid, "the PD is on %q, and %v is on another device", pd.Context().Device().Name, id.local.Addr())
+		}
+		opts.Port = id.port
+		if id.qp, err = pd.CreateQP(opts); err != nil {
+			return err
+		}
+		if err := id.move(uverbs.StateInit, nil); err != nil {
+			err, id.qp = errors.Join(err, id.qp.Close()), nil
+			return err
+		}
+		qp = id.qp
+		return nil
+	})
+	return qp, err
+}
+
+// move takes the QP to a state, with the attributes that the kernel has worked
+// out. The kernel itself never touches the QP. answer is what we are about to
+// accept with, which the kernel does not know yet.
+func (id *ID) move(state uverbs.QPState, answer *abi.CMConnParam) error {
+	request := abi.CMInitQPAttr{ID: id.handle, QPState: uint32(state)}
+	var k abi.QPAttr
+	switch err := id.write(abi.RDMA_USER_CM_CMD_INIT_QP_ATTR, abi.Bytes(&request), abi.Bytes(&k), ""); {
+	case errors.Is(err, syscall.EINVAL):
+		return errPeerLeft
+	case err != nil:
+		return err
+	}
+	p := &id.params
+	attr := uverbs.QPAttr{
+		State: state, Access: uverbs.Access(k.QPAccessFlags), Port: int(k.PortNum), PKeyIndex: int(k.PkeyIndex),
+		Path: toPath(&k.AHAttr), MTU: ib.MTUBytes(uint8(k.PathMTU)), DestQPN: k.DestQPNum,
+		RecvPSN: k.RQPSN & psnMask, SendPSN: k.SQPSN & psnMask, ReadDepth: int(k.MaxRdAtomic), PeerReadDepth: int(k.MaxDestRdAtomic),
+		AckTimeout: cmp.Or(p.AckTimeout, ib.AckTimeoutOf(k.Timeout)), Retries: int(count(p.Retries, 6)),
+		RNRTimer: cmp.Or(p.RNRTimer, ib.RNRTimerOf(12)), RNRRetries: int(k.RNRRetry),
+	}
+	if answer != nil {
+		attr.ReadDepth, attr.PeerReadDepth = int(answer.InitiatorDepth), int(answer.ResponderResources)
+	}
+	const alternate = ib.AltPath | ib.MigrationState // we keep to one path
+	return id.qp.Modify(attr, uverbs.QPMask(k.QPAttrMask&^alternate))
+}
+
+var errPeerLeft = cause.New(syscall.ECONNABORTED, "the peer has withdrawn, or been rejected")
+
+const psnMask = 1<<24 - 1
+
+func toPath(a *abi.AHAttr) uverbs.Path {
+	p := uverbs.Path{Port: int(a.PortNum), LID: a.DLID, SL: a.SL, PathBits: a.SrcPathBits, RateCode: a.StaticRate}
+	if g := &a.GRH; a.IsGlobal != 0 {
+		p.GID, p.GIDIndex, p.HopLimit, p.TrafficClass, p.FlowLabel = g.DGID, int(g.SGIDIndex), g.HopLimit, g.TrafficClass, g.FlowLabel
+	}
+	return p
+}
+
+// ready takes the QP to RTS. It repeats Init, whose access was not known before.
+func (id *ID) ready(answer *abi.CMConnParam) error {
+	for _, state := range []uverbs.QPState{uverbs.StateInit, uverbs.StateRTR, uverbs.StateRTS} {
+		if err := id.move(state, answer); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (id *ID) flush() error {
+	if id.qp == nil {
+		return nil
+	}
+	return id.qp.Modify(uverbs.QPAttr{State: uverbs.StateError}, uverbs.AttrState)
+}
+
+// Connect asks the peer for a connection. It ends with EventEstablished,
+// EventRejected, EventUnreachable (after about 70 s) or EventConnectError.
+func (id *ID) Connect(p Params) error {
+	return id.do("connect", func() error {
+		c, err := id.encode(p)
+		if err != nil {
+			return err
+		}
+		request := abi.CMConnect{ConnParam: c, ID: id.handle}
+		return id.write(abi.RDMA_USER_CM_CMD_CONNECT, abi.Bytes(&request), nil, "that has had EventRouteResolved")
+	})
+}
+
+// establish answers the peer's acceptance.
+func (id *ID) establish() error {
+	if err := id.ready(nil); err != nil {
+		return err
+	}
+	return id.write(abi.RDMA_USER_CM_CMD_ACCEPT, abi.Bytes(&abi.CMAccept{ID: id.handle}), nil, "")
+}
+
+var errNoRequest = cause.New(uverbs.ErrInvalid, "this is not the ID of a connection request: use Event.ID, not the listener")
+
+// Accept accepts the connection request that brought the ID, and leaves its QP in
+// RTS. EventEstablished follows once the peer has confirmed.
+func (id *ID) Accept(p Params) error {
+	return id.do("accept", func() error {
+		if id.request == nil {
+			return errNoRequest
+		}
+		c, err := id.encode(p)
+		if err == nil {
+			err = id.ready(&c)
+		}
+		if err != nil {
+			return err
+		}
+		request := abi.CMAccept{UID: id.uid, ConnParam: c, ID: id.handle}
+		return id.write(abi.RDMA_USER_CM_CMD_ACCEPT, abi.Bytes(&request), nil, "whose peer still waits")
+	})
+}
+
+// Reject refuses the connection request that brought the ID. The caller must
+// still close the ID.
+func (id *ID) Reject(privateData []byte) error {
+	return id.do("reject", func() error {
+		if id.request == nil {
+			return errNoRequest
+		}
+		return id.reject(privateData)
+	})
+}
+
+func (id *ID) reject(data []byte) error {
+	if err := checkData(data, MaxRejectData, "a rejection"); err != nil {
+		return err
+	}
+	request := abi.CMReject{ID: id.handle, Reason: reasonProgram}
+	request.PrivateDataLen = uint8(copy(request.PrivateData[:], data))
+	return id.write(abi.RDMA_USER_CM_CMD_REJECT, abi.Bytes(&request), nil, "whose peer still waits")
+}
+
+// Disconnect flushes the QP and tells the peer. Both sides then get
+// EventDisconnected. Requests that have not completed are lost.
+func (id *ID) Disconnect() error {
+	return id.do("disconnect", func() error {
+		if err := id.flush(); err != nil && !errors.Is(err, uverbs.ErrClosed) {
+			return err
+		}
+		return id.disconnect()
+	})
+}
+
+func (id *ID) disconnect() error {
+	return id.write(abi.RDMA_USER_CM_CMD_DISCONNECT, abi.Bytes(&abi.CMDisconnect{ID: id.handle}), nil, "that is connected")
+}

@@ -1,0 +1,87 @@
+package rdmacm
+
+import (
+	"context"
+	"errors"
+	"net/netip"
+
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// Dial connects to the listener at address, which is host:port. It tries each
+// address of a name in turn. If ctx ends first, the error matches ctx.Err(); once
+// Dial has returned, ctx has no effect. The caller must close the Conn. A Dial that
+// fails leaves nothing behind.
+func Dial(ctx context.Context, address string, opts Options) (c *Conn, err error) {
+	name, port, err := splitAddress(address)
+	switch {
+	case err != nil:
+	case name == "":
+		err = cause.Newf(uverbs.ErrInvalid, "the address has no host; %s", usableAddresses(opts.Host))
+	default:
+		err = opts.check(false)
+	}
+	if err == nil {
+		err = tryEach(ctx, opts.Host, name, func(addr netip.Addr) error {
+			c, err = dial(ctx, netip.AddrPortFrom(addr, port), &opts)
+			return err
+		})
+	}
+	return c, failAt("dial", address, err)
+}
+
+// failAt names the whole call in place of the step that failed.
+func failAt(op, address string, err error) error {
+	if step, ok := err.(*uverbs.OpError); ok && step.Device == "" { //nolint:errorlint // only our own wrapping goes
+		err = step.Err
+	}
+	return fail(op+" "+cause.Printable(address), err)
+}
+
+func dial(ctx context.Context, to netip.AddrPort, o *Options) (*Conn, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	p, err := startPump(o.Host)
+	if err != nil {
+		return nil, err
+	}
+	c := newConn(p)
+	if err := c.connect(ctx, to, o); err != nil {
+		return nil, join(err, c.Close())
+	}
+	return c, nil
+}
+
+// join leaves err as it is, unless cleaning up has failed too.
+func join(err, cleanup error) error {
+	if cleanup == nil {
+		return err
+	}
+	return errors.Join(err, cleanup)
+}
+
+func (c *Conn) connect(ctx context.Context, to netip.AddrPort, o *Options) (err error) {
+	if c.id, err = c.pump.newID(c.handle); err != nil {
+		return err
+	}
+	if o.TOS != 0 {
+		if err := c.id.SetTOS(o.TOS); err != nil {
+			return err
+		}
+	}
+	if _, err := c.await(ctx, c.id.ResolveAddr(o.LocalAddr, to, 0)); err != nil {
+		return err
+	}
+	if _, err := c.await(ctx, c.id.ResolveRoute(0)); err != nil {
+		return err
+	}
+	params, err := c.prepare(o)
+	if err != nil {
+		return err
+	}
+	e, err := c.await(ctx, c.id.Connect(params))
+	c.peerData = e.Params.PrivateData
+	return err
+}

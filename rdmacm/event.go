@@ -1,0 +1,120 @@
+package rdmacm
+
+import (
+	"slices"
+	"strconv"
+	"syscall"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// An EventType says what has happened to an ID. It is numbered as enum
+// rdma_cm_event_type.
+type EventType uint8
+
+// The types of event.
+const (
+	EventAddrResolved   EventType = 0 // the ID has its device; resolve the route next
+	EventAddrError      EventType = 1
+	EventRouteResolved  EventType = 2 // create a QP and connect next
+	EventRouteError     EventType = 3
+	EventConnectRequest EventType = 4 // accept or reject the new ID, and close it in the end
+	EventConnectError   EventType = 6
+	EventUnreachable    EventType = 7
+	EventRejected       EventType = 8
+	EventEstablished    EventType = 9
+	EventDisconnected   EventType = 10
+	EventDeviceRemoval  EventType = 11 // close the ID, and the context on its device
+	EventAddrChange     EventType = 14 // the interface has changed its hardware address
+	EventTimewaitExit   EventType = 15 // no packet of the old connection is left in the fabric
+
+	// eventConnectResponse is the peer's acceptance. It becomes EventEstablished.
+	eventConnectResponse EventType = 5
+)
+
+var eventNames = [...]string{
+	"address resolved", "address error", "route resolved", "route error", "connect request", "connect response",
+	"connect error", "unreachable", "rejected", "established", "disconnected", "device removal",
+	"multicast join", "multicast error", "address change", "timewait exit",
+}
+
+// String returns the type's name in plain words.
+func (t EventType) String() string {
+	if int(t) < len(eventNames) {
+		return eventNames[t]
+	}
+	return "event " + strconv.Itoa(int(t))
+}
+
+// An Event is something that has happened to an ID. It is the caller's to keep.
+type Event struct {
+	Type     EventType
+	ID       *ID // for a connection request, a new one that the caller must close
+	Listener *ID // for a connection request, the ID that got it
+	// Err says why, if the event ends the connection or the attempt at one.
+	Err error
+	// Params are the peer's, for a connection request, and for EventEstablished on
+	// the side that connected. The two depths are from our point of view. Here 0
+	// means 0, and PrivateData is padded with zeros: its length does not travel.
+	Params Params
+}
+
+// handle acts on an event of the kernel's. It reports false if the ID is closed.
+func (ch *Channel) handle(raw *abi.CMEventResp) (Event, bool) {
+	var p abi.CMConnParam
+	copy(abi.Bytes(&p), raw.Param[:])
+	e := Event{Type: EventType(raw.Event), ID: ch.find(raw.UID), Params: Params{
+		PrivateData:        slices.Clone(p.PrivateData[:p.PrivateDataLen]),
+		ResponderResources: int(p.ResponderResources), InitiatorDepth: int(p.InitiatorDepth),
+		Retries: int(p.RetryCount), RNRRetries: int(p.RNRRetryCount),
+	}}
+	if e.Type == EventConnectRequest {
+		e.Listener, e.ID = e.ID, &ID{ch: ch, handle: raw.ID, request: &p}
+		_ = e.ID.query() // fails only if the device is gone, and then so does the next step
+		if e.Listener == nil || !ch.add(e.ID) {
+			_ = e.ID.Close()
+			return e, false
+		}
+		return e, true
+	}
+	return e, e.ID != nil && e.ID.do("", func() error { e.ID.follow(&e, int32(raw.Status)); return nil }) == nil
+}
+
+// follow completes e, and moves the QP as it asks.
+func (id *ID) follow(e *Event, status int32) {
+	errno := error(syscall.Errno(-status))
+	switch e.Type {
+	case EventAddrResolved:
+		if e.Err = id.query(); e.Err != nil {
+			e.Type = EventAddrError
+		}
+	case EventAddrError:
+		e.Err = id.ch.explain(errno, id.remote.Addr())
+	case EventRouteError:
+		e.Err = cause.Newf(ErrNoRoute, "the fabric has no path to %v: %v; on InfiniBand, check the subnet manager", id.remote.Addr(), errno)
+	case eventConnectResponse:
+		e.Type = EventEstablished
+		if e.Err = id.establish(); e.Err != nil {
+			e.Type = EventConnectError
+			_ = id.reject(nil) // a courtesy: closing the ID tells the peer too
+		}
+	case EventConnectError:
+		e.Err = cause.Newf(errno, "the connection failed: %v", errno)
+	case EventUnreachable:
+		e.Err = ErrNoAnswer
+	case EventRejected:
+		if e.Err = (&RejectError{int(status), e.Params.PrivateData}); status == reasonNoListener {
+			e.Err = ErrNoListener
+		}
+	case EventDisconnected:
+		e.Err = ErrDisconnected
+		_ = id.disconnect() // answers the peer, if it was first
+	case EventDeviceRemoval:
+		e.Err = cause.New(uverbs.ErrNoDevice, "the RDMA device is being removed: close all that uses it")
+	}
+	if e.Err != nil {
+		_ = id.flush() // the QP may be closed already
+	}
+}

@@ -1,0 +1,102 @@
+package rdmacm
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/ib"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// The most private data that each message of the handshake holds, in bytes.
+const (
+	MaxConnectData = 56
+	MaxAcceptData  = 196
+	MaxRejectData  = 148
+)
+
+// Params are one side's terms for a connection. The zero value works. For the
+// counts, a negative value means none.
+type Params struct {
+	// PrivateData goes to the peer, which gets it padded with zeros to the most that
+	// the message holds. Put a length in it if that matters.
+	PrivateData []byte
+
+	// ResponderResources is how many reads and atomics we take at once, and
+	// InitiatorDepth how many of ours may be outstanding. 0 means the most that the
+	// device allows. The side that accepts lowers them to what the peer offered.
+	ResponderResources, InitiatorDepth int
+
+	// Retries is how often our QP sends again before a request fails; 0 means 6.
+	// The most is 7, which rxe takes to mean for ever. A peer on librdmacm that
+	// accepts takes over our count; we do not take over a peer's.
+	Retries int
+	// RNRRetries is how often the peer tries when we have no receive posted. 0 and
+	// 7 mean for ever.
+	RNRRetries int
+
+	// AckTimeout is how long our QP waits before sending again. 0 means what the
+	// kernel derives from the path: on RoCE, 0.5 to 2 s.
+	AckTimeout time.Duration
+	// RNRTimer is how long the peer waits when we have no receive posted; 0 means
+	// 640 µs.
+	RNRTimer time.Duration
+}
+
+func checkData(data []byte, most int, message string) error {
+	if len(data) > most {
+		return cause.Newf(ErrDataTooLong, "private data is too long: it has %d bytes, and %s holds %d", len(data), message, most)
+	}
+	return nil
+}
+
+// check finds what is wrong on any device.
+func (p *Params) check(accepting bool) error {
+	if _, ok := ib.AckTimeoutCode(p.AckTimeout); !ok {
+		return cause.Newf(uverbs.ErrLimit, "AckTimeout is %v, and must be from 0 to %v", p.AckTimeout, ib.AckTimeoutOf(31))
+	}
+	if _, ok := ib.RNRTimerCode(p.RNRTimer); !ok {
+		return cause.Newf(uverbs.ErrLimit, "RNRTimer is %v, and must be from 0 to %v", p.RNRTimer, ib.RNRTimerOf(0))
+	}
+	if p.Retries > 7 || p.RNRRetries > 7 {
+		return cause.Newf(uverbs.ErrLimit, "Retries is %d and RNRRetries is %d, and the limit of each is 7", p.Retries, p.RNRRetries)
+	}
+	if accepting {
+		return checkData(p.PrivateData, MaxAcceptData, "an acceptance")
+	}
+	return checkData(p.PrivateData, MaxConnectData, "a connection request")
+}
+
+func count(chosen, otherwise int) uint8 { return uint8(max(cmp.Or(chosen, otherwise), 0)) }
+
+// encode checks p, and makes it the terms of the ID's QP.
+func (id *ID) encode(p Params) (c abi.CMConnParam, err error) {
+	if id.qp == nil {
+		return c, cause.New(uverbs.ErrInvalid, "the ID has no QP: call CreateQP first")
+	}
+	if err := p.check(id.request != nil); err != nil {
+		return c, err
+	}
+	device, err := id.qp.PD().Context().QueryDevice()
+	if err != nil {
+		return c, err
+	}
+	const most = 254 // to librdmacm, 255 stands for the device's limit
+	takes, makes := min(device.MaxPeerReadDepth, most), min(device.MaxReadDepth, most)
+	if p.ResponderResources > takes || p.InitiatorDepth > makes {
+		return c, cause.Newf(uverbs.ErrLimit, "ResponderResources is %d and InitiatorDepth is %d, and the device's limits are %d and %d",
+			p.ResponderResources, p.InitiatorDepth, takes, makes)
+	}
+	c = abi.CMConnParam{
+		QPNum: id.qp.QPN(), Valid: 1, FlowControl: 1, RetryCount: count(p.Retries, 6), RNRRetryCount: count(p.RNRRetries, 7),
+		ResponderResources: count(p.ResponderResources, takes), InitiatorDepth: count(p.InitiatorDepth, makes),
+	}
+	if r := id.request; r != nil {
+		c.ResponderResources, c.InitiatorDepth = min(c.ResponderResources, r.ResponderResources), min(c.InitiatorDepth, r.InitiatorDepth)
+	}
+	c.PrivateDataLen = uint8(copy(c.PrivateData[:], p.PrivateData))
+	id.params = p
+	return c, nil
+}
