@@ -6,6 +6,8 @@ TARGETS := linux/amd64 linux/arm64 darwin/arm64 windows/amd64
 
 # The lab runs by itself: a guest that shares its cores with other tests is slow.
 HOST_PACKAGES = $(filter-out $(shell go list -m)/tests,$(shell go list ./...))
+# These two use one goroutine, and are slow under the race detector.
+RACE_PACKAGES = $(filter-out %/tests/oracle %/tests/barriers,$(HOST_PACKAGES))
 COVERED       = $(shell go list ./... | grep -v -E '/(tests|examples)(/|$$)' | paste -s -d , -)
 
 .PHONY: test test-full cover lab bench demo generate lint packages
@@ -16,9 +18,10 @@ test:
 	PUREVERBS_DEVICE=$(DEVICE) go test -count=1 -timeout $(TIMEOUT) ./tests/conformance
 else
 test: packages
-	go test -timeout $(TIMEOUT) $(HOST_PACKAGES)
-	go test -timeout $(TIMEOUT) -race $(HOST_PACKAGES)
-	PUREVERBS_DEVICE=sim-ib go test -timeout $(TIMEOUT) -cpu 1 ./tests/conformance
+	@echo go test, also with -race
+	@go test -timeout $(TIMEOUT) $(HOST_PACKAGES)
+	@go test -timeout $(TIMEOUT) -race $(RACE_PACKAGES)
+	PUREVERBS_DEVICE=sim-ib go test -timeout $(TIMEOUT) -cpu 1 ./tests/conformance ./rdmacm
 	CGO_ENABLED=0 GOARCH=arm64 go test -timeout $(TIMEOUT) -exec qemu-aarch64 ./tests/conformance
 	go test -timeout $(TIMEOUT) -count=1 ./tests
 endif

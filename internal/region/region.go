@@ -29,8 +29,8 @@ func (r *Region) Open(pd uint32, writable bool) {
 
 // Close makes every later check fail.
 func (r *Region) Close() {
+	r.reader.Store(0) // first, so that r never looks open and read-only
 	r.writer.Store(0)
-	r.reader.Store(0)
 }
 
 // Closed reports whether no PD may use r.
