@@ -1,7 +1,8 @@
 // Package lab runs programs on a real Debian kernel with Soft-RoCE, under QEMU.
 //
 // A guest has the device rxe0 on the dummy interface d0 (192.0.2.1), and no
-// network card. It sees the host's root read-only, so the stock RDMA tools
+// network card unless it is on a [Link] to a second guest.
+// It sees the host's root read-only, so the stock RDMA tools
 // installed on the host run in it. /tmp, /run and [Guest.Dir] are writable.
 //
 //	bin, err := lab.NewBin()

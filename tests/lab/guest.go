@@ -11,6 +11,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"syscall"
 	"time"
 
 	"github.com/pureverbs/pureverbs/tests/lab/internal/wire"
@@ -22,6 +23,7 @@ type Config struct {
 	Bin       *Bin   // programs to put on the PATH; none if nil
 	CPUs      int    // 2 if zero
 	MemoryMiB int    // 2048 if zero
+	Link      *End   // where eth0 is plugged in; no network card if nil
 }
 
 // Guest is a running virtual machine. It is safe for concurrent use, and dies
@@ -36,6 +38,7 @@ type Guest struct {
 	root string
 	temp string
 	vm   *machine
+	end  *End
 }
 
 // Boot starts a guest and returns when rxe0 is ready. The first boot of a series
@@ -47,7 +50,7 @@ func Boot(ctx context.Context, cfg Config) (*Guest, error) {
 	cfg.Kernel = cmp.Or(cfg.Kernel, DefaultKernel)
 	cfg.CPUs = cmp.Or(cfg.CPUs, 2)
 	cfg.MemoryMiB = cmp.Or(cfg.MemoryMiB, 2048)
-	g := new(Guest)
+	g := &Guest{end: cfg.Link}
 	if err := g.boot(ctx, cfg); err != nil {
 		g.Close()
 		return nil, fmt.Errorf("lab: boot %s: %w", cfg.Kernel, err)
@@ -68,7 +71,7 @@ func (g *Guest) boot(ctx context.Context, cfg Config) (err error) {
 	}
 	g.Dir = filepath.Join(g.temp, "job")
 	spec := machineSpec{
-		cpus: cfg.CPUs, memoryMiB: cfg.MemoryMiB,
+		cpus: cfg.CPUs, memoryMiB: cfg.MemoryMiB, link: cfg.Link,
 		image: filepath.Join(kernel, imageFile), initrd: filepath.Join(g.temp, "initrd"),
 		job: g.Dir, bin: filepath.Join(g.temp, "bin"), console: filepath.Join(g.temp, "console"),
 	}
@@ -135,6 +138,23 @@ func (g *Guest) Alive() bool {
 	default:
 		return true
 	}
+}
+
+// Freeze stops the guest's CPUs until Thaw. To its peer it has vanished: frames
+// sent to it are dropped. Its clock runs on.
+func (g *Guest) Freeze() error { return g.setFrozen(true, syscall.SIGSTOP) }
+
+// Thaw lets a frozen guest run again.
+func (g *Guest) Thaw() error { return g.setFrozen(false, syscall.SIGCONT) }
+
+func (g *Guest) setFrozen(frozen bool, signal syscall.Signal) error {
+	if !g.Alive() {
+		return fmt.Errorf("lab: %w", g.vm.crash())
+	}
+	if g.end != nil {
+		g.end.setFrozen(frozen)
+	}
+	return g.vm.cmd.Process.Signal(signal)
 }
 
 // Close stops the guest at once and removes Dir. It may repeat.

@@ -4,6 +4,7 @@ package lab
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -26,6 +27,7 @@ type machineSpec struct {
 	image, initrd   string
 	job, bin        string
 	console         string
+	link            *End // nil for no network card
 }
 
 func (s machineSpec) args() []string {
@@ -37,7 +39,7 @@ func (s machineSpec) args() []string {
 	share := func(tag, path, options string) string {
 		return "local,security_model=none,multidevs=remap,mount_tag=" + tag + ",path=" + strings.ReplaceAll(path, ",", ",,") + options
 	}
-	return []string{
+	args := []string{
 		"-accel", accel, "-cpu", cpu, "-smp", strconv.Itoa(s.cpus), "-m", strconv.Itoa(s.memoryMiB),
 		"-nodefaults", "-display", "none", "-no-reboot", "-serial", "stdio",
 		"-kernel", s.image, "-initrd", s.initrd,
@@ -47,6 +49,10 @@ func (s machineSpec) args() []string {
 		"-virtfs", share(wire.JobTag, s.job, ""),
 		"-chardev", "socket,id=agent,fd=3", "-device", "virtio-serial-pci,max_ports=2", "-device", "virtserialport,chardev=agent,nr=1",
 	}
+	if s.link != nil {
+		args = append(args, s.link.qemuArgs(4)...)
+	}
+	return args
 }
 
 // machine is a QEMU process and the connection to the agent in it.
@@ -69,16 +75,23 @@ func startMachine(ctx context.Context, spec machineSpec, limit time.Duration) (*
 		return nil, err
 	}
 	defer console.Close()
-	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	ours, theirs, err := socketPair()
 	if err != nil {
-		return nil, fmt.Errorf("socketpair: %w", err)
+		return nil, err
 	}
-	ours, theirs := os.NewFile(uintptr(fds[0]), "agent"), os.NewFile(uintptr(fds[1]), "qemu")
+	files, unplug := []*os.File{theirs}, func() {}
+	if spec.link != nil {
+		var cable *os.File
+		if cable, unplug, err = spec.link.plug(); err != nil {
+			return nil, errors.Join(err, ours.Close(), theirs.Close())
+		}
+		files = append(files, cable)
+	}
 	m := &machine{
 		cmd: exec.Command(qemu, spec.args()...), conn: wire.NewConn(ours), console: spec.console,
 		ready: make(chan int, 1), stopped: make(chan struct{}), calls: map[int]*call{},
 	}
-	m.cmd.Stdout, m.cmd.Stderr, m.cmd.ExtraFiles = console, console, []*os.File{theirs}
+	m.cmd.Stdout, m.cmd.Stderr, m.cmd.ExtraFiles = console, console, files
 	m.cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL, Setpgid: true}
 
 	started := make(chan error)
@@ -88,8 +101,11 @@ func startMachine(ctx context.Context, spec machineSpec, limit time.Duration) (*
 		defer runtime.UnlockOSThread()
 		defer close(m.stopped)
 		defer ours.Close()
+		defer unplug()
 		err := m.cmd.Start()
-		theirs.Close()
+		for _, f := range files {
+			f.Close()
+		}
 		started <- err
 		if err == nil {
 			m.deliver()
@@ -116,6 +132,14 @@ func startMachine(ctx context.Context, spec machineSpec, limit time.Duration) (*
 	}
 	m.stop()
 	return nil, err
+}
+
+func socketPair() (ours, theirs *os.File, err error) {
+	fds, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
+	if err != nil {
+		return nil, nil, fmt.Errorf("socketpair: %w", err)
+	}
+	return os.NewFile(uintptr(fds[0]), "lab"), os.NewFile(uintptr(fds[1]), "qemu"), nil
 }
 
 // deliver hands the agent's messages to their commands until the connection ends.

@@ -29,7 +29,7 @@ func boot() error {
 	if err := json.Unmarshal(data, &setup); err != nil {
 		return err
 	}
-	for _, step := range []func() error{loadModules, func() error { return switchRoot(setup) }, prepareProcess, addDevice} {
+	for _, step := range []func() error{loadModules, func() error { return switchRoot(setup) }, nameHosts, prepareProcess, addDevice} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -113,6 +113,18 @@ func switchRoot(setup wire.Setup) error {
 		return err
 	}
 	return os.Mkdir(binDir, 0o755)
+}
+
+// nameHosts hides the host's names behind the guest's own.
+func nameHosts() error {
+	const path = "/run/lab/hosts"
+	if err := os.WriteFile(path, []byte("127.0.0.1 localhost\n192.0.2.1 lab\n"), 0o644); err != nil {
+		return err
+	}
+	if err := unix.Mount(path, "/etc/hosts", "", unix.MS_BIND, ""); err != nil {
+		return fmt.Errorf("mount on /etc/hosts: %w", err)
+	}
+	return nil
 }
 
 // prepareProcess sets what every command inherits.
