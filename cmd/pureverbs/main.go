@@ -23,6 +23,7 @@ var commands = []func(*app) *cobra.Command{
 	devicesCommand,
 	devinfoCommand,
 	rcPingpongCommand,
+	rpingCommand,
 	showGIDsCommand,
 }
 

@@ -1,0 +1,130 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"net"
+	"net/netip"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/pureverbs/pureverbs/internal/rping"
+)
+
+type rpingFlags struct {
+	rping.Options
+	server, client, verbose, persistent bool
+	host, source                        string
+	port                                int
+}
+
+func rpingCommand(a *app) *cobra.Command {
+	var f rpingFlags
+	cmd := &cobra.Command{
+		Use:   "rping",
+		Short: "Connect by IP address, and ping with RDMA reads and writes",
+		Long: `Connect by IP address, and ping with RDMA reads and writes.
+
+Either end may be the stock tool. The address must be on an interface that has an
+RDMA device, and the server's -S must be at least the client's.`,
+		Example: `  pureverbs rping -s                         # on the server
+  pureverbs rping -c -a 192.0.2.1 -C 3 -vV   # on the client
+  pureverbs rping -s -P -a 2001:db8::1 -S 4096`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			if err := f.resolve(cmd); err != nil {
+				return err
+			}
+			return f.run(cmd.Context(), a)
+		},
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	flags.BoolVarP(&f.server, "server", "s", false, "be the server")
+	flags.BoolVarP(&f.client, "client", "c", false, "be the client")
+	flags.StringVarP(&f.host, "address", "a", "", "the server's `host` name or address (default for a server: every address)")
+	flags.IntVarP(&f.port, "port", "p", 7174, "the server's RDMA `port`")
+	flags.StringVarP(&f.source, "source", "I", "", "connect from this IP `address`")
+	flags.IntVarP(&f.Count, "count", "C", 0, "`number` of pings that the client sends; 0 never stops")
+	flags.IntVarP(&f.Size, "size", "S", 64, "`bytes` in a ping; for a server, the most")
+	flags.BoolVarP(&f.verbose, "verbose", "v", false, "print each ping")
+	flags.BoolVarP(&f.Validate, "validate", "V", false, "make the client check the bytes that come back")
+	flags.BoolVarP(&f.persistent, "persistent", "P", false, "serve any number of clients, and not just one")
+	flags.DurationVar(&f.Timeout, "timeout", 10*time.Second, "give up on a peer that is silent this long; 0 never does")
+	refuse(cmd, lack{"d", "debug", "debug output"}, lack{"q", "self-qp", "a QP made outside the connection manager"})
+	return cmd
+}
+
+// resolve checks the command line, and completes the options from it.
+func (f *rpingFlags) resolve(cmd *cobra.Command) (err error) {
+	if _, _, err := net.SplitHostPort(f.host); err == nil {
+		return usagef("-a (--address) is %q, and must be a host name or address; give its port with -p", f.host)
+	}
+	f.host = strings.Trim(f.host, "[]")
+	switch {
+	case f.server == f.client:
+		return usagef("give either -s to be the server, or -c to be the client")
+	case f.client && f.host == "":
+		return usagef("-c needs the server's address: give -a")
+	case f.client && f.persistent:
+		return usagef("-P (--persistent) is for the server")
+	case f.server && f.source != "":
+		return usagef("-I (--source) is for the client; give the server's address with -a")
+	case f.Timeout < 0:
+		return usagef("--timeout is %v, and must not be negative", f.Timeout)
+	case f.source != "":
+		if f.Source, err = netip.ParseAddr(f.source); err != nil {
+			return usagef("-I (--source) is %q, and must be an IP address", f.source)
+		}
+	}
+	return checkSpans(cmd, span{"port", 1, 65535}, span{"size", rping.MinSize, rping.MaxSize}, span{"count", 0, math.MaxInt32})
+}
+
+func (f *rpingFlags) run(ctx context.Context, a *app) error {
+	if _, err := a.list(""); err != nil { // which says why there is no device
+		return err
+	}
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	var printing sync.Mutex // a persistent server's clients run at once
+	label := "server ping data"
+	if f.client {
+		label = "ping data"
+	}
+	if f.verbose {
+		f.Show = func(text []byte) error {
+			printing.Lock()
+			defer printing.Unlock()
+			// Not escape, which would double the backslash that pings have.
+			_, err := fmt.Fprintf(a.stdout, "%s: %s\n", label, strings.ReplaceAll(escapeLines(string(text)), "\n", `\n`))
+			if err != nil {
+				stop()
+			}
+			return err
+		}
+	}
+	f.Host = a.hostOf("")
+	address := net.JoinHostPort(f.host, strconv.Itoa(f.port))
+	if f.client {
+		return rping.Ping(ctx, address, f.Options)
+	}
+	server, err := rping.Listen(address, f.Options)
+	if err != nil {
+		return err
+	}
+	defer server.Close()
+	fmt.Fprintf(a.stderr, "waiting for a client on %v\n", server.Addr())
+	if !f.persistent {
+		return server.ServeOne(ctx)
+	}
+	return server.ServeAll(ctx, func(err error) {
+		printing.Lock()
+		defer printing.Unlock()
+		fmt.Fprintln(a.stderr, escapeLines(err.Error()))
+	})
+}
