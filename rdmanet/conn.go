@@ -1,0 +1,203 @@
+package rdmanet
+
+import (
+	"cmp"
+	"net"
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/pureverbs/pureverbs/rdmacm"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// A Conn is a reliable stream of bytes each way: a [net.Conn]. All its methods are
+// safe for concurrent use, and concurrent Writes are not interleaved.
+//
+// Data moves on the goroutines that call Read and Write. A call that must wait
+// polls briefly, and then parks.
+type Conn struct {
+	cm                *rdmacm.Conn
+	local, remote     *Addr
+	keepAlive, linger time.Duration
+
+	readMu, writeMu sync.Mutex // each is held for a whole call, and taken before mu
+
+	// mu guards the rest, and the QP's queues. It is released to wait, and for
+	// copies to and from the buffers.
+	mu           sync.Mutex
+	changed      sync.Cond // a queue is no longer busy, or a wait is interrupted
+	sends, recvs queue
+	in           inbound
+	out          outbound
+	peer         hello
+	prober       *time.Timer
+
+	readDeadline, writeDeadline, closeDeadline deadline
+
+	closed      bool
+	writeClosed bool
+	peerClosed  bool  // it reads no more
+	err         error // why the connection failed
+}
+
+// prepare gives a connection its buffers and receives, and returns its hello. The
+// result does not refer to cm until start.
+//
+// The buffers are on the heap, so a copy that races with Close cannot fault.
+func prepare(cm *rdmacm.Conn, cfg Config) (*Conn, []byte, error) {
+	size := cfg.BufferSize
+	memory := make([]byte, size+tableSize*extentSize)
+	inMR, err := cm.PD().Register(memory, uverbs.LocalWrite|uverbs.RemoteWrite)
+	if err != nil {
+		return nil, nil, err
+	}
+	outMR, err := cm.PD().Register(make([]byte, size), 0)
+	if err != nil {
+		return nil, nil, err
+	}
+	procs := runtime.GOMAXPROCS(0)
+	c := &Conn{
+		keepAlive: cfg.KeepAlive,
+		linger:    cfg.Linger,
+		sends:     queue{cq: cm.SendCQ(), procs: procs},
+		recvs:     queue{cq: cm.RecvCQ(), procs: procs},
+		in: inbound{
+			rq: cm.QP().RQ(), ring: memory[:size], table: memory[size:], remote: inMR.Remote(),
+			half: size / 2, offered: size / 2, free: size / 2, offers: 1,
+		},
+		out: outbound{sq: cm.QP().SQ(), mr: outMR, ring: outMR.Bytes()},
+	}
+	c.changed.L = &c.mu
+	for range recvDepth {
+		if err := c.in.rq.Post(0); err != nil {
+			return nil, nil, err
+		}
+	}
+	return c, hello{
+		bigEndian: hostIsBigEndian,
+		credits:   window,
+		table:     extent{c.in.remote.Add(size), tableSize},
+		buffer:    extent{c.in.remote, uint32(c.in.half)},
+	}.marshal(), nil
+}
+
+// start puts a prepared connection to use, once the handshake is over.
+func (c *Conn) start(cm *rdmacm.Conn, peer hello) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.cm, c.peer = cm, peer
+	c.local, c.remote = newAddr(cm.LocalAddr()), newAddr(cm.RemoteAddr())
+	c.out.limit = peer.credits
+	c.out.targets[0], c.out.known = peer.buffer, 1
+	c.grant()
+	if c.keepAlive > 0 {
+		c.prober = time.AfterFunc(c.keepAlive, c.probe)
+	}
+}
+
+// probe sends an empty write, which the peer's device answers by itself. If it
+// does not, the QP fails, and its flushed receives wake whoever waits.
+func (c *Conn) probe() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.poll(&c.sends)
+	if !c.live() {
+		return
+	}
+	if c.out.slots() > closingSlots {
+		c.post(&uverbs.SendWR{Op: uverbs.OpWrite, Flags: uverbs.Signaled})
+	}
+	c.prober.Reset(c.keepAlive)
+}
+
+// live reports whether there is still a point in sending.
+func (c *Conn) live() bool { return !c.closed && !c.peerClosed && c.err == nil }
+
+// fail notes why the connection has failed. A flush says the least, so any other
+// cause replaces it. What arrived before the failure can still be read.
+func (c *Conn) fail(err error) {
+	if c.err == nil || c.err == errReset { //nolint:errorlint // this very value
+		c.err = err
+		c.interrupt()
+	}
+}
+
+// abort fails a connection whose QP may still be good, and tells the peer.
+func (c *Conn) abort(err error) {
+	c.fail(err)
+	if !c.in.ended {
+		c.in.ended = true
+		_ = c.cm.Disconnect() // Close does it again, and reports
+	}
+}
+
+// CloseWrite ends the stream to the peer, who reads what was written and then
+// [io.EOF]. A Write that is waiting fails. Read goes on working.
+func (c *Conn) CloseWrite() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.closed {
+		return c.opError("close", net.ErrClosed)
+	}
+	if !c.writeClosed && c.live() {
+		c.post(&uverbs.SendWR{Op: uverbs.OpWriteImm, Imm: msgShutdown})
+	}
+	c.writeClosed = true
+	c.interrupt()
+	if c.peerClosed {
+		return nil
+	}
+	return c.opError("close", c.err)
+}
+
+// Close makes Read and Write fail with [net.ErrClosed], as does another Close, and
+// frees the connection.
+//
+// It first waits until the peer's device has taken all that was written, and the
+// end of the stream, so the process may exit as soon as it returns. That takes
+// one round trip, and does not need the peer to read. If it takes longer than
+// [Config.Linger], the error matches [os.ErrDeadlineExceeded].
+func (c *Conn) Close() error {
+	c.mu.Lock()
+	if c.closed {
+		c.mu.Unlock()
+		return c.opError("close", net.ErrClosed)
+	}
+	c.poll(&c.recvs)
+	orderly := c.live() && c.linger > 0
+	c.closed = true
+	c.interrupt()
+	var err error
+	if orderly {
+		err = c.finish()
+	}
+	if c.prober != nil {
+		c.prober.Stop()
+	}
+	for _, d := range []*deadline{&c.readDeadline, &c.writeDeadline, &c.closeDeadline} {
+		c.set(d, time.Time{})
+	}
+	c.mu.Unlock()
+	return c.opError("close", cmp.Or(err, c.cm.Close()))
+}
+
+// finish sends the last message, and waits for it to arrive. A failure is not
+// reported: a peer that closes at the same moment causes one too.
+func (c *Conn) finish() error {
+	c.post(&uverbs.SendWR{Op: uverbs.OpWriteImm, Imm: msgDisconnect, Flags: uverbs.Signaled})
+	c.set(&c.closeDeadline, time.Now().Add(c.linger))
+	for c.err == nil && c.out.slots() < sendDepth {
+		if c.closeDeadline.passed {
+			return errLinger
+		}
+		c.await(&c.sends)
+	}
+	return nil
+}
+
+// LocalAddr returns this end's address, as an [*Addr].
+func (c *Conn) LocalAddr() net.Addr { return c.local }
+
+// RemoteAddr returns the peer's address, as an [*Addr].
+func (c *Conn) RemoteAddr() net.Addr { return c.remote }

@@ -1,0 +1,62 @@
+package rdmanet
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"strings"
+	"syscall"
+
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+var (
+	errWriteClosed = cause.New(syscall.EPIPE, "broken pipe: CloseWrite has been called")
+	errPeerClosed  = cause.New(syscall.EPIPE, "broken pipe: the peer has closed the connection")
+	errReset       = cause.New(syscall.ECONNRESET, "connection reset: it ended without the peer closing it")
+	errSilent      = cause.New(syscall.ETIMEDOUT, "connection timed out: the peer's host does not answer")
+	errLinger      = cause.New(os.ErrDeadlineExceeded, "the peer did not take the end of the stream in time, and data may be lost")
+)
+
+// violation describes something that no rsocket would send.
+func violation(format string, args ...any) error {
+	return cause.New(syscall.EPROTO, "the peer does not keep to the rsocket protocol: "+fmt.Sprintf(format, args...))
+}
+
+// failure says what a failed completion means for the connection.
+func failure(status uverbs.Status) error {
+	switch status {
+	case uverbs.Flushed:
+		return errReset
+	case uverbs.RetryExceeded:
+		return errSilent
+	}
+	return fmt.Errorf("%w: %w", cause.New(syscall.ECONNRESET, "connection reset"), status)
+}
+
+// A setupError gives an error of package rdmacm the methods by which a
+// [net.OpError] answers Timeout and Temporary.
+type setupError struct {
+	error
+	temporary bool
+}
+
+func (e setupError) Unwrap() error   { return e.error }
+func (e setupError) Temporary() bool { return e.temporary }
+
+func (e setupError) Timeout() bool {
+	return errors.Is(e.error, context.DeadlineExceeded) || errors.Is(e.error, syscall.ETIMEDOUT)
+}
+
+// Error leaves out the verb, which the OpError has.
+func (e setupError) Error() string { return strings.TrimPrefix(e.error.Error(), "dial ") }
+
+func (c *Conn) opError(op string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return &net.OpError{Op: op, Net: network, Source: c.local, Addr: c.remote, Err: err}
+}

@@ -1,0 +1,208 @@
+package rdmanet
+
+import (
+	"encoding/binary"
+	"io"
+	"net"
+	"os"
+
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+const (
+	recvDepth = 255
+	// window is the credit for data messages. The receives beyond it are for the
+	// other messages, which need none.
+	window = recvDepth - 15
+)
+
+// inbound is the stream from the peer. The peer fills ring in order, so a message
+// leaves nothing behind but a count of bytes, and its credit is returned as soon
+// as its receive has been posted again.
+//
+// The peer can change ring and table at any time. No index comes from either.
+type inbound struct {
+	rq     *uverbs.RecvQueue
+	ring   []byte
+	table  []byte        // where the peer offers its buffers
+	remote uverbs.Remote // of ring
+	half   int
+
+	// From next on, the ring has these three runs of bytes.
+	next    int
+	unread  int
+	offered int // the peer may fill them
+	free    int // read, and not yet offered again
+
+	offers   uint64 // halves offered so far
+	messages uint16 // of data, so far
+	granted  uint16 // messages, when credit was last sent
+	offer    [extentSize]byte
+
+	eof   bool // the peer has ended its stream
+	ended bool // no more messages will be taken
+}
+
+// Read waits for data, and returns up to len(p) bytes of it. After the last byte
+// the error is [io.EOF] only if the peer called Close or CloseWrite.
+func (c *Conn) Read(p []byte) (int, error) {
+	c.readMu.Lock()
+	defer c.readMu.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	in := &c.in
+	for c.poll(&c.recvs); ; {
+		switch {
+		case c.closed:
+			return 0, c.opError("read", net.ErrClosed)
+		case len(p) == 0:
+			return 0, nil
+		case c.readDeadline.passed:
+			return 0, c.opError("read", os.ErrDeadlineExceeded)
+		case in.unread > 0:
+			return c.consume(p[:min(len(p), in.unread)]), nil
+		case in.eof:
+			return 0, io.EOF
+		case in.ended:
+			return 0, c.opError("read", c.err)
+		}
+		c.awaitPeer()
+	}
+}
+
+// awaitPeer waits for a message. If credit has found no room in the send queue, it
+// waits for room instead: the peer may be unable to go on without it.
+func (c *Conn) awaitPeer() {
+	if c.grant(); c.owes() {
+		c.await(&c.sends)
+	} else if !c.in.ended {
+		c.await(&c.recvs)
+	}
+}
+
+// consume fills p with unread bytes.
+func (c *Conn) consume(p []byte) int {
+	in := &c.in
+	c.mu.Unlock()
+	n := copy(p, in.ring[in.next:])
+	copy(p[n:], in.ring)
+	c.mu.Lock()
+	if in.next += len(p); in.next >= len(in.ring) {
+		in.next -= len(in.ring)
+	}
+	in.unread -= len(p)
+	in.free += len(p)
+	c.grant()
+	return len(p)
+}
+
+// owes reports whether the peer is due a buffer or credit.
+func (c *Conn) owes() bool {
+	in := &c.in
+	return (in.free >= in.half || in.messages-in.granted >= window/2) && !in.eof && c.live()
+}
+
+// grant sends the peer what it is due, as far as the send queue has room.
+func (c *Conn) grant() {
+	for in := &c.in; c.owes(); {
+		if !c.reap(closingSlots) {
+			return
+		}
+		wr := uverbs.SendWR{Op: uverbs.OpWriteImm, Imm: opCredit | uint32(in.messages+window)}
+		if in.free >= in.half {
+			extent{in.remote.Add(int(in.offers%2) * in.half), uint32(in.half)}.put(in.offer[:], c.peer.order())
+			wr.Inline, wr.Remote = in.offer[:], c.peer.table.Remote
+			wr.Remote.Addr += in.offers % uint64(c.peer.table.length) * extentSize
+			in.offers++
+			in.free -= in.half
+			in.offered += in.half
+		}
+		in.granted = in.messages
+		c.post(&wr)
+	}
+}
+
+// received applies completions of the receive queue.
+func (c *Conn) received(wcs []uverbs.WC) {
+	for i := 0; i < len(wcs) && !c.in.ended; i++ {
+		wc := &wcs[i]
+		if wc.Status != uverbs.Success {
+			c.in.ended = true
+			c.fail(failure(wc.Status))
+			c.reap(sendDepth) // a request that failed knows more than a flush
+			return
+		}
+		err := c.handle(wc)
+		if err == nil {
+			err = c.in.rq.Post(0)
+		}
+		if err != nil {
+			c.abort(err)
+		}
+	}
+}
+
+// handle checks one message from the peer, and applies it.
+func (c *Conn) handle(wc *uverbs.WC) error {
+	if wc.Op != uverbs.OpRecvWrite {
+		return violation("it used a send, not a write")
+	}
+	switch value := wc.Imm &^ opMask; wc.Imm & opMask {
+	case opData:
+		return c.in.arrived(value, wc.Len)
+	case opCredit:
+		return c.credited(uint16(value), wc.Len)
+	case opControl:
+		if wc.Imm == msgDisconnect {
+			c.peerClosed = true
+			c.interrupt()
+		}
+		c.in.eof = c.in.eof || c.peerClosed || wc.Imm == msgShutdown
+	case opIOMap:
+	default:
+		return violation("it sent the unknown message %#x", wc.Imm)
+	}
+	return nil
+}
+
+func (in *inbound) arrived(announced, written uint32) error {
+	switch {
+	case in.eof:
+		return violation("it sent data after the end of its stream")
+	case int(announced) > in.offered:
+		return violation("it announced %d bytes, with room for %d", announced, in.offered)
+	case announced != written:
+		return violation("it announced %d bytes, and wrote %d", announced, written)
+	}
+	in.offered -= int(announced)
+	in.unread += int(announced)
+	in.messages++
+	return nil
+}
+
+// credited takes a new limit, and the buffer that came with it if the message
+// wrote one. That is copied out of the table, so it cannot change while in use.
+func (c *Conn) credited(limit uint16, written uint32) error {
+	out := &c.out
+	if credits := limit - out.messages; credits > c.peer.credits {
+		return violation("it gave %d credits, with a queue of %d", credits, c.peer.credits)
+	}
+	out.limit = limit
+	if written == 0 {
+		return nil
+	}
+	if written != extentSize {
+		return violation("it described a buffer in %d bytes, not %d", written, extentSize)
+	}
+	if out.known == tableSize {
+		return violation("it offered more than %d buffers at once", tableSize)
+	}
+	slot := (out.target + out.known) % tableSize
+	buffer := parseExtent(c.in.table[slot*extentSize:], binary.NativeEndian)
+	if buffer.length == 0 {
+		return violation("it offered an empty buffer")
+	}
+	out.targets[slot] = buffer
+	out.known++
+	return nil
+}

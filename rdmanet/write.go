@@ -1,0 +1,189 @@
+package rdmanet
+
+import (
+	"net"
+	"os"
+
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+const (
+	sendDepth = 255
+	// Data leaves the last slots of the send queue to credits and probes, and they
+	// leave two, so that neither CloseWrite nor Close has to wait for one.
+	controlSlots = 16
+	closingSlots = 2
+
+	signalEvery = 32 // requests
+	maxInline   = 128
+	maxMessage  = 64 << 10 // the device sends one while the next is copied
+
+	// heldCredits is how many credits go unused. An rsocket has no receives beyond
+	// its credits, so without these the end of the stream could not be delivered
+	// until it reads.
+	heldCredits = 8
+)
+
+// progress counts, modulo 2^32, the requests on the send queue and the bytes that
+// they took from the ring. It is the ID of a request, so that one completion
+// frees all that came before it.
+type progress struct{ requests, bytes uint32 }
+
+// outbound is the stream to the peer.
+type outbound struct {
+	sq   *uverbs.SendQueue
+	mr   *uverbs.MR
+	ring []byte // mr's
+	next int    // in ring
+
+	posted, signaled, done progress
+
+	messages uint16 // of data, so far
+	limit    uint16 // what messages may reach
+
+	targets [tableSize]extent // what is left of the peer's buffers
+	target  int               // the one in use
+	known   int               // how many there are, from that one on
+}
+
+func (out *outbound) slots() int { return sendDepth - int(out.posted.requests-out.done.requests) }
+func (out *outbound) space() int { return len(out.ring) - int(out.posted.bytes-out.done.bytes) }
+
+// Write sends all of p, or returns how much it sent and why it stopped. It waits
+// while the peer's buffer is full. As on TCP, success does not mean that the data
+// has arrived: a failure shows in a later call.
+func (c *Conn) Write(p []byte) (int, error) {
+	c.writeMu.Lock()
+	defer c.writeMu.Unlock()
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for sent := 0; ; {
+		c.poll(&c.recvs)
+		n, err := c.send(p[sent:])
+		if sent += n; err != nil || sent == len(p) {
+			return sent, c.opError("write", err)
+		}
+	}
+}
+
+// send sends the start of p as one message.
+func (c *Conn) send(p []byte) (int, error) {
+	n, err := c.room(len(p))
+	if n == 0 {
+		return 0, err
+	}
+	out := &c.out
+	wr := uverbs.SendWR{Op: uverbs.OpWriteImm, Imm: opData | uint32(n)}
+	if n <= maxInline {
+		wr.Inline = p[:n]
+	} else {
+		c.mu.Unlock()
+		copy(out.ring[out.next:], p[:n])
+		c.mu.Lock()
+		// Only this goroutine uses up buffers, so there is still room for n bytes.
+		// But the connection may have ended, or its send queue filled.
+		if _, err := c.room(n); err != nil {
+			return 0, err
+		}
+		wr.Bufs = []uverbs.Buf{out.mr.Slice(out.next, n)}
+		out.posted.bytes += uint32(n)
+		out.next += n
+		// A tail that only an inline message would fit is skipped, and counts as used
+		// by this request.
+		if tail := len(out.ring) - out.next; tail <= maxInline {
+			out.posted.bytes += uint32(tail)
+			out.next = 0
+		}
+	}
+	target := &out.targets[out.target]
+	wr.Remote, target.Remote = target.Remote, target.Add(n)
+	if target.length -= uint32(n); target.length == 0 {
+		out.target = (out.target + 1) % tableSize
+		out.known--
+	}
+	out.messages++
+	if c.post(&wr); c.err != nil {
+		return 0, c.err
+	}
+	return n, nil
+}
+
+// room waits until a message can be sent, and returns how many of want bytes it
+// may carry.
+func (c *Conn) room(want int) (int, error) {
+	out := &c.out
+	for {
+		if err := c.writeError(); err != nil || want == 0 {
+			return 0, err
+		}
+		if out.known == 0 || out.limit-out.messages <= min(heldCredits, c.peer.credits/4) {
+			c.awaitPeer()
+			continue
+		}
+		n := min(want, maxMessage, len(out.ring)/4, len(out.ring)-out.next)
+		n = int(min(uint32(n), out.targets[out.target].length))
+		if out.slots() > controlSlots && out.space() >= n {
+			return n, nil
+		}
+		c.await(&c.sends)
+	}
+}
+
+func (c *Conn) writeError() error {
+	switch {
+	case c.closed:
+		return net.ErrClosed
+	case c.writeDeadline.passed:
+		return os.ErrDeadlineExceeded
+	case c.writeClosed:
+		return errWriteClosed
+	case c.peerClosed:
+		return errPeerClosed
+	}
+	return c.err
+}
+
+// post starts a request, for which the caller has seen a slot. It asks for a
+// completion only now and then, but so often that a full queue, or a ring without
+// room for a message, always has one to come.
+func (c *Conn) post(wr *uverbs.SendWR) {
+	out := &c.out
+	out.posted.requests++
+	if out.posted.requests-out.signaled.requests >= signalEvery || int(out.posted.bytes-out.signaled.bytes) >= len(out.ring)/4 {
+		wr.Flags |= uverbs.Signaled
+	}
+	if wr.Flags&uverbs.Signaled != 0 {
+		out.signaled = out.posted
+	}
+	wr.ID = uint64(out.posted.requests)<<32 | uint64(out.posted.bytes)
+	err := out.sq.Post(wr)
+	if err == nil {
+		err = out.sq.Submit()
+	}
+	if err != nil {
+		c.abort(err)
+	}
+}
+
+// reap reports whether the send queue has more than keep slots free, after taking
+// its completions if it had not.
+func (c *Conn) reap(keep int) bool {
+	if q := &c.sends; c.out.slots() <= keep && !q.busy {
+		n, err := q.cq.Poll(q.wcs[:])
+		if c.sent(q.wcs[:n]); err != nil {
+			c.abort(err)
+		}
+	}
+	return c.out.slots() > keep
+}
+
+// sent applies completions of the send queue.
+func (c *Conn) sent(wcs []uverbs.WC) {
+	for i := range wcs {
+		if wc := &wcs[i]; wc.Status != uverbs.Success {
+			c.fail(failure(wc.Status))
+		} else {
+			c.out.done = progress{uint32(wc.ID >> 32), uint32(wc.ID)}
+		}
+	}
+}
