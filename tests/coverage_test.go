@@ -10,13 +10,17 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/pureverbs/pureverbs/tests/lab"
 )
 
 // guestProfile holds the guests' coverage, as the lines of a text profile.
-var guestProfile []byte
+var (
+	guestProfile   []byte
+	guestProfileMu sync.Mutex
+)
 
 func hostProfile() string {
 	path := flag.Lookup("test.coverprofile").Value.String()
@@ -67,6 +71,8 @@ func collectCoverage(t *testing.T, dir string) {
 		t.Error(err)
 	}
 	_, blocks, _ := bytes.Cut(text, []byte("\n")) // the first line names the mode
+	guestProfileMu.Lock()
+	defer guestProfileMu.Unlock()
 	guestProfile = append(guestProfile, blocks...)
 }
 

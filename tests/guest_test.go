@@ -64,6 +64,22 @@ func TestGuest(t *testing.T) {
 		}
 		expect(t, lab.Cmd{Args: []string{"hello"}}, "hello\n")
 	})
+	t.Run("Name", func(t *testing.T) {
+		expect(t, lab.Cmd{Args: sh("getent hosts lab | tr -s ' '")}, "192.0.2.1 lab\n")
+	})
+	t.Run("Freeze", func(t *testing.T) {
+		if err := g.Freeze(); err != nil {
+			t.Fatal(err)
+		}
+		thawed := make(chan error, 1)
+		timer := time.AfterFunc(2*time.Second, func() { thawed <- g.Thaw() })
+		expect(t, lab.Cmd{Args: sh("echo awake")}, "awake\n")
+		if timer.Stop() {
+			t.Errorf("a frozen guest ran a command; Thaw gave %v", g.Thaw())
+		} else if err := <-thawed; err != nil {
+			t.Error(err)
+		}
+	})
 	t.Run("Timeout", func(t *testing.T) {
 		limited, cancel := context.WithTimeout(ctx, 300*time.Millisecond)
 		defer cancel()

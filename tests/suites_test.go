@@ -33,35 +33,45 @@ type suite struct {
 	pkg  goPackage
 	race bool
 	env  []string
+
+	quick    bool   // a variant that make test runs too, on the default kernel
+	quickRun string // the tests that it runs there; all if empty
+}
+
+// variants are the further ways to run a package, by the suffix of their name.
+var variants = map[string][]suite{
+	"conformance": {{name: "-race", race: true, quick: true}, {name: "-gogc1", env: []string{"GOGC=1"}, quick: true}},
+	"kernel":      {{name: "-race", race: true}, {name: "-gogc1", env: []string{"GOGC=1"}}},
+	"rdmacm":      {{name: "-race", race: true}},
+	"rdmanet":     {{name: "-race", race: true, quick: true, quickRun: "(?i)nettest"}},
 }
 
 func (s suite) byDefault(kernel string) bool {
-	return s.name == s.pkg.name || s.pkg.name == "conformance" && kernel == lab.DefaultKernel
+	return s.name == s.pkg.name || s.quick && kernel == lab.DefaultKernel
 }
 
-// findSuites returns conformance and each package that has tests under the tag
+// findSuites returns each package that has variants, or tests under the tag
 // lab, followed by their variants.
 func findSuites(t *testing.T) []suite {
 	untagged := map[string][]string{}
 	for _, p := range listPackages(t, "") {
 		untagged[p.ImportPath] = p.testFiles()
 	}
-	var plain, variants []suite
+	var plain, others []suite
 	for _, p := range listPackages(t, "lab") {
 		tagged := slices.ContainsFunc(p.testFiles(), func(file string) bool {
 			return !slices.Contains(untagged[p.ImportPath], file)
 		})
-		if !tagged && p.name != "conformance" {
+		if !tagged && (variants[p.name] == nil || len(p.testFiles()) == 0) {
 			continue
 		}
 		plain = append(plain, suite{name: p.name, pkg: p})
-		if p.name == "conformance" || p.name == "kernel" {
-			variants = append(variants,
-				suite{name: p.name + "-race", pkg: p, race: true},
-				suite{name: p.name + "-gogc1", pkg: p, env: []string{"GOGC=1"}})
+		for _, s := range variants[p.name] {
+			s.name, s.pkg = p.name+s.name, p
+			others = append(others, s)
 		}
 	}
-	return append(plain, variants...)
+	return append(plain, others...)
 }
 
 func listPackages(t *testing.T, tags string) []goPackage {

@@ -1,0 +1,159 @@
+//go:build linux
+
+package tests
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/pureverbs/pureverbs/tests/lab"
+)
+
+// runner holds what the suites of both kernels share.
+type runner struct {
+	bin        *lab.Bin
+	coverFlags []string
+	run, skip  filter
+	tests      atomic.Int64
+
+	building sync.Mutex
+	built    map[string]error
+}
+
+// station is the place of one kernel's guest, which is booted when first needed.
+type station struct {
+	config lab.Config
+	guest  *lab.Guest
+}
+
+func (st *station) boot(ctx context.Context) (err error) {
+	if st.guest == nil {
+		st.guest, err = lab.Boot(ctx, st.config)
+	}
+	return err
+}
+
+func (st *station) shutDown() {
+	if st.guest != nil {
+		st.guest.Close()
+		st.guest = nil
+	}
+}
+
+func (r *runner) buildOnce(name string, build func() error) error {
+	r.building.Lock()
+	defer r.building.Unlock()
+	err, done := r.built[name]
+	if !done {
+		err = build()
+		r.built[name] = err
+	}
+	return err
+}
+
+func (r *runner) runSuites(t *testing.T, st *station, suites []suite) {
+	kernel := st.config.Kernel
+	for _, s := range suites {
+		path := []string{"TestKernel", kernel, s.name}
+		if r.run.reaches(path...) && (full() || s.byDefault(kernel) || r.run.names(2, s.name)) {
+			t.Run(s.name, func(t *testing.T) { r.runSuite(t, st, s, path) })
+		}
+	}
+}
+
+// prepare builds the suite while the guest boots, and returns the program's name.
+func (r *runner) prepare(t *testing.T, st *station, s suite) string {
+	ctx := t.Context()
+	program, flags := s.pkg.name+".test", r.coverFlags
+	if s.race {
+		program, flags = s.pkg.name+"-race.test", []string{"-race"}
+	}
+	built := make(chan error, 1)
+	go func() {
+		err := r.buildOnce(program, func() error { return r.bin.GoTest(ctx, program, s.pkg.ImportPath, flags...) })
+		if err == nil {
+			err = r.buildOnce("pureverbs", func() error { return r.bin.Standard(ctx, r.coverFlags...) })
+		}
+		built <- err
+	}()
+	if err := errors.Join(st.boot(ctx), <-built); err != nil {
+		t.Fatal(err)
+	}
+	return program
+}
+
+func (r *runner) runSuite(t *testing.T, st *station, s suite, path []string) {
+	program := r.prepare(t, st, s)
+	limit := suiteLimit(t)
+	run, skip := r.run.below(path...), r.skip.below(path...)
+	filtered := run != "" || skip != ""
+	if run == "" && !full() && !r.run.names(2, s.name) {
+		run = s.quickRun
+	}
+	var output bytes.Buffer
+	cmd := lab.Cmd{
+		// One pipe for both streams keeps a panic next to the test that caused it.
+		Args: []string{
+			"sh", "-c", `exec "$@" 2>&1`, "sh", program, "-test.v=test2json", "-test.paniconexit0",
+			"-test.timeout=" + limit.String(), "-test.run=" + run, "-test.skip=" + skip,
+		},
+		Dir: s.pkg.dir, Env: slices.Clone(s.env), Stdout: &output,
+	}
+	if full() && s.name == s.pkg.name { // under emulation, a variant's soaks would take hours
+		cmd.Env = append(cmd.Env, "PUREVERBS_FULL=1")
+	}
+	if len(r.coverFlags) > 0 {
+		dir := coverDir(t, st.guest)
+		defer collectCoverage(t, dir)
+		cmd.Env = append(cmd.Env, "GOCOVERDIR="+dir)
+		if !s.race {
+			cmd.Args = append(cmd.Args, "-test.gocoverdir="+dir)
+		}
+	}
+
+	// The guest's own timeout comes first, since it prints every goroutine.
+	ctx, cancel := context.WithTimeout(t.Context(), limit+grace)
+	defer cancel()
+	runErr := st.guest.Run(ctx, cmd)
+	results, err := parseResults(t.Context(), output.Bytes())
+	if err != nil {
+		t.Fatal(err)
+	}
+	r.tests.Add(int64(len(results.children)))
+	results.report(t)
+	if runErr != nil {
+		t.Errorf("%s: %v", program, errors.Unwrap(runErr))
+	} else if len(results.children) == 0 {
+		if !filtered {
+			t.Errorf("%s ran no tests", s.pkg.ImportPath)
+		} else {
+			t.Skip("no test matches the filter")
+		}
+	}
+	if t.Failed() && (!st.guest.Alive() || results.cutShort()) {
+		// Cleanups did not run, so the next suite gets a fresh guest.
+		t.Cleanup(st.shutDown)
+	}
+}
+
+// grace is the time that a guest gets to report its own timeout.
+const grace = 20 * time.Second
+
+// suiteLimit ends a suite early enough for its output to survive go test's -timeout.
+func suiteLimit(t *testing.T) time.Duration {
+	limit := 8 * time.Minute
+	if full() {
+		limit = 2 * time.Hour
+	}
+	if deadline, ok := t.Deadline(); ok {
+		left := time.Until(deadline)
+		limit = min(limit, max(left-grace, left/2, time.Second))
+	}
+	return limit.Round(time.Second)
+}
