@@ -5,6 +5,7 @@ package tests
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net/netip"
@@ -53,7 +54,7 @@ func (r *runner) startPeer(t *testing.T, st *station) *peer {
 		if t.Failed() {
 			cancel() // it may be stuck in a step
 		}
-		if err := <-ended; err != nil {
+		if err := <-ended; err != nil && !errors.Is(err, context.Canceled) {
 			t.Errorf("on %s: %v", p.kernel, err)
 		}
 	})
