@@ -52,7 +52,13 @@ func (e setupError) Timeout() bool {
 }
 
 // Error leaves out the verb, which the OpError has.
-func (e setupError) Error() string { return strings.TrimPrefix(e.error.Error(), "dial ") }
+func (e setupError) Error() string {
+	text := e.error.Error()
+	for _, verb := range []string{"dial ", "listen on ", "accept on "} {
+		text = strings.TrimPrefix(text, verb)
+	}
+	return text
+}
 
 func (c *Conn) opError(op string, err error) error {
 	if err == nil {

@@ -47,7 +47,7 @@ func (cfg Config) Listen(address string) (*Listener, error) {
 		l.cm, err = rdmacm.Listen(address, cfg.options(func(cm *rdmacm.Conn) ([]byte, error) { return l.prepare(cm, cfg) }))
 	}
 	if err != nil {
-		return nil, &net.OpError{Op: "listen", Net: network, Err: err}
+		return nil, &net.OpError{Op: "listen", Net: network, Err: setupError{error: err}}
 	}
 	l.addr = newAddr(l.cm.Addr())
 	return l, nil
