@@ -54,7 +54,7 @@ func (id *ID) move(state uverbs.QPState, answer *abi.CMConnParam) error {
 	}
 	p := &id.params
 	attr := uverbs.QPAttr{
-		State: state, Access: uverbs.Access(k.QPAccessFlags), Port: int(k.PortNum), PKeyIndex: int(k.PkeyIndex),
+		State: state, Access: uverbs.Access(k.QPAccessFlags) & peerAccess, Port: int(k.PortNum), PKeyIndex: int(k.PkeyIndex),
 		Path: toPath(&k.AHAttr), MTU: ib.MTUBytes(uint8(k.PathMTU)), DestQPN: k.DestQPNum,
 		RecvPSN: k.RQPSN & psnMask, SendPSN: k.SQPSN & psnMask, ReadDepth: int(k.MaxRdAtomic), PeerReadDepth: int(k.MaxDestRdAtomic),
 		AckTimeout: cmp.Or(p.AckTimeout, ib.AckTimeoutOf(k.Timeout)), Retries: int(count(p.Retries, 6)),
@@ -70,6 +70,9 @@ func (id *ID) move(state uverbs.QPState, answer *abi.CMConnParam) error {
 var errPeerLeft = cause.New(syscall.ECONNABORTED, "the peer has withdrawn, or been rejected")
 
 const psnMask = 1<<24 - 1
+
+// peerAccess is the most that a peer gets. Newer kernels would let it flush too.
+const peerAccess = uverbs.RemoteRead | uverbs.RemoteWrite | uverbs.RemoteAtomic
 
 func toPath(a *abi.AHAttr) uverbs.Path {
 	p := uverbs.Path{Port: int(a.PortNum), LID: a.DLID, SL: a.SL, PathBits: a.SrcPathBits, RateCode: a.StaticRate}
@@ -158,8 +161,9 @@ func (id *ID) reject(data []byte) error {
 	return id.write(abi.RDMA_USER_CM_CMD_REJECT, abi.Bytes(&request), nil, "whose peer still waits")
 }
 
-// Disconnect flushes the QP and tells the peer. Both sides then get
-// EventDisconnected. Requests that have not completed are lost.
+// Disconnect flushes the QP and tells the peer, who gets EventDisconnected. So does
+// this ID, once the peer answers or about 70 s have passed. Requests that have not
+// completed are lost.
 func (id *ID) Disconnect() error {
 	return id.do("disconnect", func() error {
 		if err := id.flush(); err != nil && !errors.Is(err, uverbs.ErrClosed) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -91,6 +92,12 @@ func TestWildcardAndNames(t *testing.T) {
 	names := []string{n.addr.String(), "2001:db8::1"}
 	if n.sim != nil {
 		names = []string{n.addr.String(), n.sim.Addr6().String(), n.sim.Name()}
+	} else {
+		rig.Sh(t, "ip address add 2001:db8::1/64 dev d0 nodad")
+		defer rig.Sh(t, "ip address del 2001:db8::1/64 dev d0")
+		rig.Eventually(t, "the address has a GID", func() bool {
+			return strings.Contains(rig.Sh(t, "pureverbs show_gids"), "2001:0db8")
+		})
 	}
 	for _, name := range names {
 		client, server := n.pair(l, net.JoinHostPort(name, fmt.Sprint(l.Addr().Port())), rdmacm.Options{})

@@ -3,6 +3,7 @@ package rdmacm_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/netip"
 	"os"
 	"strings"
@@ -57,8 +58,15 @@ func TestBadDials(t *testing.T) {
 func TestBadListens(t *testing.T) {
 	n := newNetwork(t)
 	opts := rdmacm.Options{Host: n.server}
-	rig.Is(t, rig.Err(rdmacm.Listen(n.listen(opts).Addr().String(), opts)), rdmacm.ErrPortInUse)
-	rig.Is(t, rig.Err(rdmacm.Listen("203.0.113.9:0", opts)), syscall.EADDRNOTAVAIL, "not an address of this host")
+	anywhere, err := rdmacm.Listen(":0", opts)
+	rig.OK(t, err)
+	defer anywhere.Close()
+	for _, taken := range []uint16{anywhere.Addr().Port(), n.listen(opts).Addr().Port()} {
+		for _, host := range []string{"", "0.0.0.0", n.addr.String()} {
+			rig.Is(t, rig.Err(rdmacm.Listen(fmt.Sprint(host, ":", taken), opts)), rdmacm.ErrPortInUse)
+		}
+	}
+	rig.Is(t, rig.Err(rdmacm.Listen("203.0.113.9:7000", opts)), syscall.EADDRNOTAVAIL, "not an address of this host")
 	opts.PrivateData = make([]byte, 197)
 	rig.Is(t, rig.Err(rdmacm.Listen(":0", opts)), rdmacm.ErrDataTooLong, "196")
 

@@ -86,11 +86,24 @@ func (id *ID) Bind(addr netip.AddrPort) error {
 		if addr.Addr() == netip.IPv6Unspecified() { // whatever net.ipv6.bindv6only says
 			_ = id.setOption(abi.RDMA_OPTION_ID_AFONLY, make([]byte, 4)) // where this fails, so does the bind
 		}
-		if err := id.write(abi.RDMA_USER_CM_CMD_BIND_IP, abi.Bytes(&request), nil, "that is new"); err != nil {
+		switch err := id.write(abi.RDMA_USER_CM_CMD_BIND_IP, abi.Bytes(&request), nil, "that is new"); {
+		case errors.Is(err, syscall.EADDRNOTAVAIL) && addr.Port() != 0 && id.ch.canBind(addr.Addr()):
+			return ErrPortInUse // the kernel's word for it, when either address is a wildcard
+		case err != nil:
 			return id.ch.explain(err, addr.Addr())
 		}
 		return id.query()
 	})
+}
+
+// canBind reports whether addr can be bound with some port.
+func (ch *Channel) canBind(addr netip.Addr) bool {
+	id, err := ch.newID(nil)
+	if err != nil {
+		return false
+	}
+	defer id.Close()
+	return id.Bind(netip.AddrPortFrom(addr, 0)) == nil
 }
 
 // Listen makes a bound ID take connection requests. backlog is how many may wait
