@@ -15,7 +15,7 @@ const (
 	opControl = 7 << 29
 	opMask    = 7 << 29
 
-	msgDisconnect = opControl | 0
+	msgDisconnect = opControl
 	msgShutdown   = opControl | 2
 )
 
