@@ -3,10 +3,10 @@ package rdmanet
 import (
 	"cmp"
 	"net"
-	"runtime"
 	"sync"
 	"time"
 
+	"github.com/pureverbs/pureverbs/internal/spin"
 	"github.com/pureverbs/pureverbs/rdmacm"
 	"github.com/pureverbs/pureverbs/uverbs"
 )
@@ -56,12 +56,12 @@ func prepare(cm *rdmacm.Conn, cfg Config) (*Conn, []byte, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	procs := runtime.GOMAXPROCS(0)
+	spinner := spin.New(cm.PD().Context().Device().Driver)
 	c := &Conn{
 		keepAlive: cfg.KeepAlive,
 		linger:    cfg.Linger,
-		sends:     queue{cq: cm.SendCQ(), procs: procs},
-		recvs:     queue{cq: cm.RecvCQ(), procs: procs},
+		sends:     queue{cq: cm.SendCQ(), spinner: spinner},
+		recvs:     queue{cq: cm.RecvCQ(), spinner: spinner},
 		in: inbound{
 			rq: cm.QP().RQ(), ring: memory[:size], table: memory[size:], remote: inMR.Remote(),
 			half: size / 2, offered: size / 2, free: size / 2, offers: 1,

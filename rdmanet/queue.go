@@ -2,31 +2,21 @@ package rdmanet
 
 import (
 	"context"
-	"runtime"
-	"sync/atomic"
 
+	"github.com/pureverbs/pureverbs/internal/spin"
 	"github.com/pureverbs/pureverbs/uverbs"
 )
 
 // Spinning is counted in polls and not in time, so that it keeps its proportion
 // to the cost of sleeping on a machine of any speed.
-const (
-	spinPolls  = 1 << 14
-	yieldPolls = 1 << 8 // between yields, when there is only one CPU
-	maxMisses  = 6      // so at least one wait in 64 tries a spin
-)
-
-// spinners counts the goroutines of the process that are spinning. They may have
-// half of its CPUs.
-var spinners atomic.Int32
+const spinBursts = 1 << 14 / spin.Burst
 
 // A queue is a CQ that goroutines take turns to drive. One that needs a
 // completion makes the queue busy, and waits on it without the connection's lock.
 // It then applies what came, on behalf of any others that wait.
 type queue struct {
-	cq    *uverbs.CQ
-	procs int
-	busy  bool
+	cq   *uverbs.CQ
+	busy bool
 
 	// ctx is replaced only once it has been cancelled, as a new one costs
 	// allocations both here and in CQ.Wait.
@@ -34,9 +24,8 @@ type queue struct {
 	cancel context.CancelFunc
 
 	// The rest belongs to whoever drives the queue.
-	misses int // spins in a row that found nothing
-	skips  int // waits to go before the next spin
-	wcs    [32]uverbs.WC
+	spinner spin.Spinner
+	wcs     [32]uverbs.WC
 }
 
 // poll applies the completions that q has now, unless another goroutine is about to.
@@ -95,27 +84,11 @@ func (c *Conn) apply(q *queue, n int, err error) {
 	c.grant()
 }
 
-// spin polls for a while. Each spin in a row that finds nothing doubles the
-// number of waits that go without, so a slow peer costs little.
-func (q *queue) spin() (int, error) {
-	if q.skips > 0 {
-		q.skips--
-		return 0, nil
-	}
-	defer spinners.Add(-1)
-	if int(spinners.Add(1)) > max(1, q.procs/2) {
-		return 0, nil
-	}
-	for i := range spinPolls {
-		if n, err := q.cq.Poll(q.wcs[:]); n > 0 || err != nil {
-			q.misses = 0
-			return n, err
-		}
-		if q.procs == 1 && i%yieldPolls == 0 {
-			runtime.Gosched()
-		}
-	}
-	q.skips = 1<<q.misses - 1
-	q.misses = min(q.misses+1, maxMisses)
-	return 0, nil
+// spin polls for a while, if that has been paying.
+func (q *queue) spin() (n int, err error) {
+	q.spinner.Run(func() bool {
+		n, err = q.cq.Poll(q.wcs[:])
+		return n > 0 || err != nil
+	}, func(bursts int) bool { return bursts < spinBursts })
+	return n, err
 }

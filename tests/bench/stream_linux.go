@@ -74,7 +74,7 @@ func streamSuite(ctx context.Context, r *report) error {
 // compare returns a row for each way that rstream waits.
 func (p streamPattern) compare(ctx context.Context, g guest) ([]row, error) {
 	const fewestTurns = 3
-	end := time.Now().Add(30 * time.Second)
+	end := time.Now().Add(60 * time.Second)
 	samples := make([][]float64, len(streamPrograms))
 	for turn := -1; turn < fewestTurns || time.Now().Before(end); turn++ { // the first is dropped, while code is translated
 		for place := range streamPrograms {
