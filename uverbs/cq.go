@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"syscall"
+	"time"
 
 	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/cause"
 	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/internal/spin"
 	"github.com/pureverbs/pureverbs/provider/mlx5"
 	"github.com/pureverbs/pureverbs/provider/rxe"
 )
@@ -24,6 +27,11 @@ type CQOptions struct {
 	// SolicitedOnly makes a sleeping Wait wake only for a receive that was sent
 	// with Solicited, or for a failure.
 	SolicitedOnly bool
+	// Spin is how long Wait may poll before it sleeps, which saves the cost of a
+	// wake-up when a completion comes within that time. Wait spins less often when
+	// that has not been paying, and at most half of GOMAXPROCS goroutines, or one,
+	// spin at a time.
+	Spin time.Duration
 }
 
 // A CQ is a completion queue. Poll and Wait are for one goroutine at a time;
@@ -42,11 +50,14 @@ type CQ struct {
 // give fails with [ErrLimit].
 func (c *Context) CreateCQ(opts CQOptions) (*CQ, error) {
 	cq := &CQ{object: object{kind: "CQ"}}
-	cq.waiter.solicitedOnly = opts.SolicitedOnly
+	cq.waiter.solicitedOnly, cq.waiter.spin, cq.waiter.spinner = opts.SolicitedOnly, opts.Spin, spin.New(c.device.Driver)
 	err := c.create("create CQ", &cq.object, cq, nil, func() error {
 		err := checkBounds(bound{"Size", opts.Size, c.limits.MaxCQSize}, bound{"Vector", opts.Vector, c.limits.CompVectors - 1})
 		if err != nil {
 			return err
+		}
+		if opts.Spin < 0 {
+			return cause.Newf(ErrInvalid, "Spin is negative: %v", opts.Spin)
 		}
 		var channel abi.CreateCompChannelResp
 		err = c.file.Ioctl(c.write(abi.IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, abi.Bytes(new(abi.CreateCompChannel)), abi.Bytes(&channel)))

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pureverbs/pureverbs/abi"
 	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/pages"
 	"github.com/pureverbs/pureverbs/internal/region"
 	"github.com/pureverbs/pureverbs/mmio"
 )
@@ -54,24 +55,7 @@ type MR struct {
 	object
 	region region.Region
 	access Access
-	owned  bool // whether Close frees the memory
-}
-
-// Alloc registers size zeroed bytes, page-aligned and off the Go heap. They
-// belong to the MR: once it or its context is closed, touching them faults.
-func (pd *PD) Alloc(size int, access Access) (*MR, error) {
-	if err := pd.checkMR(size, access); err != nil {
-		return nil, pd.ctx.fail(opRegister, err)
-	}
-	memory, err := mmio.Alloc(size)
-	if err != nil {
-		return nil, pd.ctx.fail(opRegister, fmt.Errorf("allocate %d bytes: %w", size, err))
-	}
-	mr, err := pd.register(memory, access, true)
-	if err != nil {
-		_ = mmio.Free(memory)
-	}
-	return mr, err
+	block  pages.Block // for Close to free
 }
 
 // Register registers the caller's bytes, from the Go heap or a mapping. The MR
@@ -81,7 +65,7 @@ func (pd *PD) Register(b []byte, access Access) (*MR, error) {
 	if err := pd.checkMR(len(b), access); err != nil {
 		return nil, pd.ctx.fail(opRegister, err)
 	}
-	return pd.register(b[:len(b):len(b)], access, false)
+	return pd.register(pages.Block{Bytes: b[:len(b):len(b)]}, mmio.Address(b), access)
 }
 
 const opRegister = "register MR"
@@ -102,12 +86,12 @@ func (pd *PD) checkMR(size int, access Access) error {
 	return nil
 }
 
-func (pd *PD) register(memory []byte, access Access, owned bool) (*MR, error) {
-	c := pd.ctx
-	mr := &MR{object: object{kind: "MR"}, access: access, owned: owned}
+func (pd *PD) register(block pages.Block, iova uint64, access Access) (*MR, error) {
+	c, memory := pd.ctx, block.Bytes
+	mr := &MR{object: object{kind: "MR"}, access: access, block: block}
 	r := &mr.region
 	r.Memory = memory // this store also keeps the bytes off the caller's stack
-	r.IOVA = mmio.Address(memory)
+	r.IOVA = iova
 	err := c.create(opRegister, &mr.object, mr, []*object{&pd.object}, func() error {
 		request := abi.RegMR{Start: mmio.Address(memory), Length: uint64(len(memory)), HcaVa: r.IOVA, PDHandle: pd.handle, AccessFlags: uint32(access)}
 		var resp abi.RegMRResp
@@ -168,8 +152,5 @@ func (mr *MR) release(force bool) error {
 	}
 	mr.region.Close()
 	mr.ctx.driver.RemoveRegion(&mr.region)
-	if mr.owned {
-		err = errors.Join(err, mmio.Free(mr.region.Memory))
-	}
-	return err
+	return errors.Join(err, mr.block.Free())
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/pureverbs/pureverbs/abi"
 	"github.com/pureverbs/pureverbs/internal/cause"
 	"github.com/pureverbs/pureverbs/internal/kernel"
+	"github.com/pureverbs/pureverbs/internal/spin"
 )
 
 var errNoRoom = cause.New(ErrInvalid, "Wait needs room for at least one completion")
@@ -17,12 +18,17 @@ var errNoRoom = cause.New(ErrInvalid, "Wait needs room for at least one completi
 // Wait is Poll, but parks the goroutine until there is a completion. It returns
 // ctx.Err() if ctx ends first, and [ErrClosed] if the CQ is closed. There are no
 // events to arm or acknowledge. It allocates only when it sleeps under a
-// different ctx than last time.
+// different ctx than last time. With CQOptions.Spin, it polls for a while first.
 func (cq *CQ) Wait(ctx context.Context, wcs []WC) (int, error) {
 	if len(wcs) == 0 {
 		return 0, errNoRoom
 	}
 	w := &cq.waiter
+	if w.spin > 0 {
+		if n, err := cq.spin(ctx, wcs); n > 0 || err != nil {
+			return n, err
+		}
+	}
 	for {
 		n, err := cq.Poll(wcs)
 		if n > 0 || err != nil {
@@ -44,11 +50,27 @@ func (cq *CQ) Wait(ctx context.Context, wcs []WC) (int, error) {
 	}
 }
 
+// spin polls for up to CQOptions.Spin. A completion that is there at once neither
+// costs a look at the clock, nor counts as a spin that paid.
+func (cq *CQ) spin(ctx context.Context, wcs []WC) (n int, err error) {
+	poll := func() bool {
+		n, err = cq.Poll(wcs)
+		return n > 0 || err != nil
+	}
+	if !poll() {
+		start := time.Now()
+		cq.waiter.spinner.Run(poll, func(int) bool { return time.Since(start) < cq.waiter.spin && ctx.Err() == nil })
+	}
+	return n, err
+}
+
 // A waiter is a CQ's completion channel, and what Wait knows of it.
 type waiter struct {
 	events        kernel.EventFile
 	event         abi.CompEventDesc
 	solicitedOnly bool
+	spin          time.Duration
+	spinner       spin.Spinner
 	armed         bool // an event is asked for, and not yet read
 
 	mu      sync.Mutex      // guards unwatch

@@ -1,0 +1,13 @@
+//go:build !linux
+
+package pages
+
+import "github.com/pureverbs/pureverbs/internal/cause"
+
+// Alloc returns size bytes. This system has only normal pages, and one node.
+func Alloc(size int, kind uint8, _ int) (Block, error) {
+	if kind != Normal {
+		return Block{}, cause.New(ErrNoHugePages, "no huge pages: they need Linux")
+	}
+	return allocNormal(size)
+}
