@@ -15,10 +15,11 @@ import (
 type listOnly struct {
 	kernel.Host
 	devices []kernel.Device
+	sysfs   fstest.MapFS
 }
 
 func (h listOnly) Devices() ([]kernel.Device, error) { return h.devices, nil }
-func (listOnly) Sysfs() fs.FS                        { return fstest.MapFS{} }
+func (h listOnly) Sysfs() fs.FS                      { return h.sysfs }
 
 func hostOf(devices ...kernel.Device) *Host {
 	return (*Host)(kernel.NewHandle(listOnly{devices: devices}))

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/pureverbs/pureverbs/tests/rig"
 	"github.com/pureverbs/pureverbs/uverbs"
@@ -12,7 +13,11 @@ import (
 // TestNoAllocation builds every kind of request, and the room for completions,
 // on the stack.
 func TestNoAllocation(t *testing.T) {
-	a, b := rig.Pair(t, uverbs.QPOptions{SendSGEs: 2, RecvSGEs: 2, Inline: 32, SignalAll: true})
+	c, opts := rig.Open(t), uverbs.QPOptions{SendSGEs: 2, RecvSGEs: 2, Inline: 32, SignalAll: true}
+	b := rig.NewEnd(t, c, opts)
+	opts.SendCQ = rig.NewCQ(t, c, uverbs.CQOptions{Spin: time.Microsecond}) // so that Wait both spins and sleeps
+	a := rig.NewEnd(t, c, opts)
+	rig.Connect(t, a, b, uverbs.ConnectOptions{})
 	there := b.MR.Remote()
 	ctx := patient(t)
 	allocs := testing.AllocsPerRun(50, func() {

@@ -81,10 +81,34 @@ func TestSolicited(t *testing.T) {
 }
 
 // TestNoLostWakeUp plays ping-pong between two sleepers, with the race detector
-// watching a variable that only the messages guard.
+// watching a variable that only the messages guard. The spins are such that many
+// end just as a completion comes.
 func TestNoLostWakeUp(t *testing.T) {
-	a, b := rig.Pair(t, uverbs.QPOptions{})
-	rounds, turns := rig.Count(300, 5000), 0
+	for _, spin := range []time.Duration{0, 5 * time.Microsecond, 300 * time.Microsecond} {
+		t.Run(spin.String(), func(t *testing.T) { playAsleep(t, spinning(t, spin), spinning(t, spin)) })
+	}
+}
+
+func spinning(t *testing.T, spin time.Duration) *rig.End {
+	c := rig.Open(t)
+	return rig.NewEnd(t, c, uverbs.QPOptions{SendCQ: rig.NewCQ(t, c, uverbs.CQOptions{Spin: spin})})
+}
+
+func TestSpinEnds(t *testing.T) {
+	e := spinning(t, time.Hour)
+	ctx, cancel := context.WithCancel(t.Context())
+	result := waiting(ctx, e.CQ)
+	cancel()
+	rig.Is(t, <-result, context.Canceled)
+	result = waiting(t.Context(), e.CQ)
+	rig.Is(t, rig.Err(e.Context.CreateCQ(uverbs.CQOptions{Spin: -1})), uverbs.ErrInvalid, "Spin")
+	rig.OK(t, e.Context.Close())
+	rig.Is(t, <-result, uverbs.ErrClosed)
+}
+
+func playAsleep(t *testing.T, a, b *rig.End) {
+	rig.Connect(t, a, b, uverbs.ConnectOptions{})
+	rounds, turns := rig.Count(150, 2000), 0
 	ctx := patient(t)
 	play := func(e *rig.End, serve bool) error {
 		var wcs [1]uverbs.WC
