@@ -201,6 +201,7 @@ func TestRandomMessages(t *testing.T) {
 				m.message(imm, data, [...]uverbs.Remote{m.server.buffer.Remote, m.server.table.Add(extentSize)}[r.IntN(2)])
 				written += len(data)
 			}
+			rig.OK(t, c.SetWriteDeadline(time.Now().Add(20*time.Millisecond))) // it may have no credits left
 			_, _ = c.Write([]byte{1})
 			rig.OK(t, m.cm.Disconnect())
 			got, err := io.ReadAll(c)
