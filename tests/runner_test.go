@@ -80,6 +80,9 @@ func (r *runner) prepare(t *testing.T, st *station, s suite) string {
 		if err == nil {
 			err = r.buildOnce("pureverbs", func() error { return r.bin.Standard(ctx, r.coverFlags...) })
 		}
+		if err == nil && s.name == "interop" && r.run.reaches("TestKernel", st.config.Kernel, s.name, "TestExamples") {
+			err = r.buildOnce("examples", func() error { return r.bin.Examples(ctx) })
+		}
 		built <- err
 	}()
 	if err := errors.Join(st.boot(ctx), <-built); err != nil {

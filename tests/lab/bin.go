@@ -61,6 +61,16 @@ func (b *Bin) Standard(ctx context.Context, goFlags ...string) error {
 	return nil
 }
 
+// Examples adds a program example-NAME for each examples/NAME.
+func (b *Bin) Examples(ctx context.Context) error {
+	programs, err := filepath.Glob(filepath.Join(b.root, "examples/*/main.go"))
+	for i := 0; i < len(programs) && err == nil; i++ {
+		dir := filepath.Dir(programs[i])
+		err = b.Go(ctx, "example-"+filepath.Base(dir), dir)
+	}
+	return err
+}
+
 // Go adds the main package pkg, such as "./cmd/pureverbs", built with the given
 // go build flags. cgo is off unless they include -race, which needs it.
 func (b *Bin) Go(ctx context.Context, name, pkg string, flags ...string) error {

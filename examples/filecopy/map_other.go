@@ -1,0 +1,14 @@
+//go:build !linux
+
+package main
+
+import (
+	"errors"
+	"os"
+)
+
+// Only the simulated device runs here, and files go through a buffer.
+
+func canMap(*os.File, bool) bool { return false }
+
+func withMapping(*os.File, int64, int, bool, func([]byte) error) error { return errors.ErrUnsupported }
