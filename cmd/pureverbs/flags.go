@@ -2,8 +2,11 @@ package main
 
 import (
 	"fmt"
+	"net"
+	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 )
 
 // A usageError is a fault in the command line.
@@ -27,7 +30,7 @@ func checkSpans(cmd *cobra.Command, spans ...span) error {
 			return err
 		}
 		if f := cmd.Flag(s.flag); f.Changed && (value < s.min || value > s.max) {
-			return usagef("-%s (--%s) is %d, and must be from %d to %d", f.Shorthand, f.Name, value, s.min, s.max)
+			return usagef("%s is %d, and must be from %d to %d", flagName(f), value, s.min, s.max)
 		}
 	}
 	return nil
@@ -40,16 +43,27 @@ type lack struct{ short, long, feature string }
 func refuse(cmd *cobra.Command, lacks ...lack) {
 	for _, l := range lacks {
 		cmd.Flags().BoolP(l.long, l.short, false, "")
-		cmd.Flag(l.long).Hidden = true
+		refuseFlag(cmd.Flag(l.long), "this tool does not use "+l.feature+"; leave it out at this end")
 	}
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		for _, l := range lacks {
-			if cmd.Flag(l.long).Changed {
-				return usagef("-%s (--%s) is not supported: this tool does not use %s; leave it out at this end", l.short, l.long, l.feature)
-			}
-		}
-		return nil
+}
+
+func refuseFlag(f *pflag.Flag, reason string) {
+	f.Hidden, f.Annotations = true, map[string][]string{refusal: {reason}}
+}
+
+var mtus = []int{256, 512, 1024, 2048, 4096}
+
+func badMTU(mtu int) error {
+	return usagef("-m (--mtu) is %d, and must be 256, 512, 1024, 2048 or 4096", mtu)
+}
+
+// serverName returns the host that a client's argument names.
+func serverName(arg string) (string, error) {
+	host := strings.Trim(arg, "[]")
+	if _, _, err := net.SplitHostPort(arg); err == nil || host == "" {
+		return "", usagef("the server is %q, and must be a host name or address; give its port with -p", arg)
 	}
+	return host, nil
 }
 
 // deviceFlag adds the -d of a command that runs on one device.

@@ -18,14 +18,14 @@ import (
 )
 
 // commands makes the subcommands, each of which has a file of its own.
-var commands = []func(*app) *cobra.Command{
+var commands = append([]func(*app) *cobra.Command{
 	demoCommand,
 	devicesCommand,
 	devinfoCommand,
 	rcPingpongCommand,
 	rpingCommand,
 	showGIDsCommand,
-}
+}, perftestCommands()...)
 
 const (
 	exitOK      = 0
@@ -36,7 +36,7 @@ const (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal kills at once
-	os.Exit(run(ctx, os.Args[1:], os.Stdout, os.Stderr))
+	os.Exit(run(ctx, commandLine(os.Args), os.Stdout, os.Stderr))
 }
 
 // run runs one command line on this machine, and returns its exit status.
@@ -66,6 +66,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 		Short: "RDMA tools in one static binary, with no libibverbs",
 		Example: `  pureverbs ibv_devinfo
   pureverbs demo
+  pureverbs ib_write_bw --loopback
   pureverbs ibv_rc_pingpong -h`,
 		PersistentPreRun: func(*cobra.Command, []string) { parsed = true },
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -78,11 +79,10 @@ func (a *app) run(ctx context.Context, args []string) int {
 	for _, command := range commands {
 		root.AddCommand(command(a))
 	}
-	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
 
-	cmd, err := root.ExecuteContextC(ctx)
+	cmd, err := execute(ctx, root, args)
 	if err = errors.Join(err, a.stdout.err); err == nil {
 		return exitOK
 	}
@@ -92,4 +92,15 @@ func (a *app) run(ctx context.Context, args []string) int {
 		return exitUsage
 	}
 	return exitFailure
+}
+
+// execute runs the subcommand that args name, and returns it.
+func execute(ctx context.Context, root *cobra.Command, args []string) (*cobra.Command, error) {
+	if cmd, _, err := root.Find(args); err == nil && cmd != root {
+		if args, err = spellOut(cmd, args); err != nil {
+			return cmd, err
+		}
+	}
+	root.SetArgs(append([]string{}, args...)) // cobra takes nil to mean os.Args
+	return root.ExecuteContextC(ctx)
 }

@@ -7,7 +7,6 @@ import (
 	"net"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -23,7 +22,7 @@ type pingpongFlags struct {
 }
 
 func rcPingpongCommand(a *app) *cobra.Command {
-	var f pingpongFlags
+	f := pingpongFlags{Options: pingpong.Options{Size: 4096}}
 	cmd := &cobra.Command{
 		Use:   "ibv_rc_pingpong [server]",
 		Short: "Bounce a message between two hosts over a reliable connection",
@@ -47,7 +46,7 @@ on RoCE needs -g. Give both ends the same -s, -m, -n and -c.`,
 	flags.IntVarP(&f.tcpPort, "port", "p", 18515, "listen on or connect to this TCP `port`")
 	deviceFlag(cmd, &f.device)
 	flags.IntVarP(&f.Port, "ib-port", "i", 0, "use this `port` of the device (default: the first that is active)")
-	flags.IntVarP(&f.Size, "size", "s", 4096, "`bytes` in a message")
+	flags.VarP((*byteSize)(&f.Size), "size", "s", "`bytes` in a message")
 	flags.IntVarP(&f.MTU, "mtu", "m", 1024, "path MTU: 256, 512, 1024, 2048 or 4096 `bytes`")
 	flags.IntVarP(&f.RxDepth, "rx-depth", "r", 500, "`number` of receives to keep posted")
 	flags.IntVarP(&f.Iters, "iters", "n", 1000, "`number` of round trips")
@@ -68,9 +67,9 @@ on RoCE needs -g. Give both ends the same -s, -m, -n and -c.`,
 }
 
 // resolve checks the command line, and completes the options from it.
-func (f *pingpongFlags) resolve(cmd *cobra.Command, args []string) error {
-	if !slices.Contains([]int{256, 512, 1024, 2048, 4096}, f.MTU) {
-		return usagef("-m (--mtu) is %d, and must be 256, 512, 1024, 2048 or 4096", f.MTU)
+func (f *pingpongFlags) resolve(cmd *cobra.Command, args []string) (err error) {
+	if !slices.Contains(mtus, f.MTU) {
+		return badMTU(f.MTU)
 	}
 	if err := needsRealDevice(f.device); err != nil {
 		return err
@@ -79,9 +78,8 @@ func (f *pingpongFlags) resolve(cmd *cobra.Command, args []string) error {
 		return usagef("--timeout is %v, and must not be negative", f.Timeout)
 	}
 	if f.Client = len(args) == 1; f.Client {
-		f.server = strings.Trim(args[0], "[]")
-		if _, _, err := net.SplitHostPort(args[0]); err == nil || f.server == "" {
-			return usagef("the server is %q, and must be a host name or address; give its port with -p", args[0])
+		if f.server, err = serverName(args[0]); err != nil {
+			return err
 		}
 	}
 	if f.gidIndex >= 0 {

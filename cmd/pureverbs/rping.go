@@ -24,7 +24,7 @@ type rpingFlags struct {
 }
 
 func rpingCommand(a *app) *cobra.Command {
-	var f rpingFlags
+	f := rpingFlags{Options: rping.Options{Size: 64}}
 	cmd := &cobra.Command{
 		Use:   "rping",
 		Short: "Connect by IP address, and ping with RDMA reads and writes",
@@ -51,7 +51,7 @@ RDMA device, and the server's -S must be at least the client's.`,
 	flags.IntVarP(&f.port, "port", "p", 7174, "the server's RDMA `port`")
 	flags.StringVarP(&f.source, "source", "I", "", "connect from this IP `address`")
 	flags.IntVarP(&f.Count, "count", "C", 0, "`number` of pings that the client sends; 0 never stops")
-	flags.IntVarP(&f.Size, "size", "S", 64, "`bytes` in a ping; for a server, the most")
+	flags.VarP((*byteSize)(&f.Size), "size", "S", "`bytes` in a ping; for a server, the most")
 	flags.BoolVarP(&f.verbose, "verbose", "v", false, "print each ping")
 	flags.BoolVarP(&f.Validate, "validate", "V", false, "make the client check the bytes that come back")
 	flags.BoolVarP(&f.persistent, "persistent", "P", false, "serve any number of clients, and not just one")

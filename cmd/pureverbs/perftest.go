@@ -1,0 +1,146 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"github.com/pureverbs/pureverbs/internal/perftest"
+	"github.com/pureverbs/pureverbs/uverbs/verbstest"
+)
+
+type perftestFlags struct {
+	perftest.Options
+	seconds    int
+	atomicType string
+	json       bool
+}
+
+// perftestCommands makes the eight ib_*_bw and ib_*_lat tools.
+func perftestCommands() (all []func(*app) *cobra.Command) {
+	for _, verb := range []perftest.Verb{perftest.Write, perftest.Read, perftest.Send, perftest.Atomic} {
+		for _, latency := range []bool{false, true} {
+			all = append(all, func(a *app) *cobra.Command { return perftestCommand(a, perftest.Test{Verb: verb, Latency: latency}) })
+		}
+	}
+	return all
+}
+
+func perftestCommand(a *app, test perftest.Test) *cobra.Command {
+	f := perftestFlags{Options: perftest.Defaults(test)}
+	measure, example := "bandwidth", "-D 10 --report_gbits"
+	if test.Latency {
+		measure, example = "latency", "-n 10000"
+	}
+	short := fmt.Sprintf("Measure the %s of RDMA %ss, as perftest does", measure, test.Verb)
+	cmd := &cobra.Command{
+		Use:   test.String() + " [server]",
+		Short: short,
+		Long: short + `.
+
+With no argument, wait for one client. Either end may be the stock tool. Give both
+ends the same flags. A long flag may be shortened.`,
+		Example: fmt.Sprintf(`  pureverbs %[1]v %[2]s              # on the server
+  pureverbs %[1]v %[2]s 192.0.2.1    # on the client
+  pureverbs %[1]v --loopback --verify`, test, example),
+		Args: cobra.MaximumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := f.resolve(cmd, args); err != nil {
+				return err
+			}
+			return f.run(cmd, a)
+		},
+	}
+	f.define(cmd)
+	return cmd
+}
+
+// resolve checks the command line, and completes the options from it.
+func (f *perftestFlags) resolve(cmd *cobra.Command, args []string) (err error) {
+	changed := cmd.Flags().Changed
+	if len(args) == 1 {
+		if f.Server, err = serverName(args[0]); err != nil {
+			return err
+		}
+	}
+	f.Connection, f.Duration = strings.ToUpper(f.Connection), time.Duration(f.seconds)*time.Second
+	f.CompareSwap = strings.EqualFold(f.atomicType, "CMP_AND_SWAP")
+	switch {
+	case f.Device == verbstest.Device && !f.Loopback:
+		return usagef("%s is simulated inside one process, and cannot reach a peer in another; use a real device, or add --loopback", f.Device)
+	case changed("mtu") && !slices.Contains(mtus, f.MTU):
+		return badMTU(f.MTU)
+	case !f.CompareSwap && !strings.EqualFold(f.atomicType, "FETCH_AND_ADD"):
+		return usagef("-A (--atomic_type) is %q, and must be FETCH_AND_ADD or CMP_AND_SWAP", f.atomicType)
+	case f.Timeout < 0 || f.Wait < 0:
+		return usagef("--timeout and --wait must not be negative")
+	case f.JSONFile == "":
+		return usagef("--out_json_file needs a file's name")
+	case !f.json && !changed("out_json_file"):
+		f.JSONFile = ""
+	}
+	err = checkSpans(cmd,
+		span{"port", 1, 65535}, span{"ib-port", 1, 255}, span{"gid-index", 0, 255}, span{"size", 1, math.MaxInt32},
+		span{"iters", 5, 100_000_000}, span{"duration", 1, math.MaxInt32}, span{"qp", 1, 16384},
+		span{"tx-depth", 1, math.MaxInt32}, span{"rx-depth", 1, math.MaxInt32}, span{"post_list", 1, math.MaxInt32},
+		span{"cq-mod", 1, 1024}, span{"inline_size", 0, math.MaxInt32}, span{"outs", 1, math.MaxInt32},
+		span{"sl", 0, 15}, span{"tos", 0, 255}, span{"tclass", 0, 255}, span{"qp-timeout", 0, 31})
+	if err != nil {
+		return err
+	}
+	if err := f.Check(); err != nil {
+		return usageError(err.Error())
+	}
+	return nil
+}
+
+func (f *perftestFlags) run(cmd *cobra.Command, a *app) error {
+	for _, name := range []string{"ib-port", "gid-index", "mtu", "sl", "tclass"} {
+		if flag := cmd.Flag(name); flag.Changed && f.CM {
+			fmt.Fprintf(a.stderr, "with -R, the route takes the place of %s\n", flagName(flag))
+		}
+	}
+	ctx, stop := context.WithCancel(cmd.Context())
+	defer stop()
+	f.Host, f.Stdout, f.Stderr = a.hostOf(f.Device), stopOnError{a.stdout, stop}, a.stderr
+	if file, ok := a.stderr.(*os.File); ok {
+		f.Terminal = term.IsTerminal(int(file.Fd()))
+	}
+	if f.Device == verbstest.Device {
+		fmt.Fprintf(a.stderr, "%s is simulated: its figures say nothing of a card's\n", f.Device)
+	}
+	f.Meet = func(ctx context.Context) (net.Conn, error) {
+		if f.Server == "" {
+			return a.acceptClient(ctx, f.Service)
+		}
+		return dialServer(ctx, net.JoinHostPort(f.Server, strconv.Itoa(f.Service)), f.Timeout)
+	}
+	err := perftest.Run(ctx, f.Options)
+	if a.stdout.err != nil {
+		return nil // that error is the one to report
+	}
+	return err
+}
+
+// A stopOnError ends a run whose results are being lost.
+type stopOnError struct {
+	*output
+	stop func()
+}
+
+func (s stopOnError) Write(b []byte) (int, error) {
+	n, err := s.output.Write(b)
+	if err != nil {
+		s.stop()
+	}
+	return n, err
+}

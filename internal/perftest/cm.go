@@ -1,0 +1,195 @@
+package perftest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"strconv"
+
+	"github.com/pureverbs/pureverbs/rdmacm"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// Under -R there is no TCP. A first RDMA connection carries the exchanges, and then
+// each QP of the test is a connection of its own, to the same port.
+
+func (e *end) address() string { return net.JoinHostPort(e.Server, strconv.Itoa(e.Service)) }
+
+// limited returns a context that ends after Timeout.
+func (e *end) limited(ctx context.Context) (context.Context, context.CancelFunc) {
+	if e.Timeout == 0 {
+		return context.WithCancel(ctx)
+	}
+	return context.WithTimeout(ctx, e.Timeout)
+}
+
+func (e *end) dialCM(ctx context.Context, opts rdmacm.Options) (*rdmacm.Conn, error) {
+	ctx, cancel := e.limited(ctx)
+	defer cancel()
+	return rdmacm.Dial(ctx, e.address(), opts)
+}
+
+func (e *end) meetByCM(ctx context.Context) error {
+	opts := rdmacm.Options{Host: e.Host, QP: uverbs.QPOptions{SendDepth: 1, RecvDepth: 1}, Params: rdmacm.Params{Retries: retries}}
+	var conn *rdmacm.Conn
+	var err error
+	if e.client() {
+		conn, err = retry(ctx, e.Wait, func() (*rdmacm.Conn, error) { return e.dialCM(ctx, opts) })
+		if errors.Is(err, rdmacm.ErrNoListener) {
+			err = fmt.Errorf("%w; the server needs -R too", err)
+		}
+	} else {
+		conn, err = e.acceptControl(ctx, opts)
+	}
+	if err != nil {
+		return err
+	}
+	stream, err := newCMStream(ctx, conn)
+	if err != nil {
+		return errors.Join(err, conn.Close())
+	}
+	e.control = newControl(ctx, stream, e.client(), e.Timeout)
+	return e.followRoute(conn)
+}
+
+func (e *end) acceptControl(ctx context.Context, opts rdmacm.Options) (*rdmacm.Conn, error) {
+	opts.Backlog = 1
+	l, err := rdmacm.Listen(e.address(), opts)
+	if err != nil {
+		return nil, fmt.Errorf("%w; -p chooses the port", err)
+	}
+	defer l.Close()
+	fmt.Fprintf(e.Stderr, "waiting for a client on RDMA port %d\n", e.Service)
+	return l.Accept(ctx)
+}
+
+// followRoute moves to the device and port that conn goes through.
+func (e *end) followRoute(conn *rdmacm.Conn) error {
+	attr, err := conn.QP().Query()
+	if err != nil {
+		return err
+	}
+	device := conn.PD().Context().Device().Name
+	if e.Device != "" && e.Device != device {
+		return fmt.Errorf("the route to %v goes through %s, and -d is %s", conn.RemoteAddr().Addr(), device, e.Device)
+	}
+	if device != e.dev.Device().Name || attr.Port != e.Port {
+		if err := e.dev.Close(); err != nil {
+			return err
+		}
+		e.Port, e.MTU, e.GIDIndex = attr.Port, 0, -1
+		if err := e.open(device); err != nil {
+			return err
+		}
+	}
+	e.GIDIndex = attr.Path.GIDIndex
+	entries, err := e.dev.GIDs(e.Port)
+	for _, entry := range entries {
+		if entry.Index == e.GIDIndex {
+			e.gid = entry.GID
+		}
+	}
+	return err
+}
+
+func (e *end) connectByCM(ctx context.Context) error {
+	opts := rdmacm.Options{
+		Host: e.Host, TOS: uint8(e.TOS), PD: e.pd, QP: e.qpOptions(),
+		Params: rdmacm.Params{ResponderResources: e.Reads, InitiatorDepth: e.Reads, Retries: retries, AckTimeout: e.ackTimeout()},
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	go func() {
+		select {
+		case <-e.control.gone:
+			cancel(fmt.Errorf("%w: see its output", errPeerGone))
+		case <-ctx.Done():
+		}
+	}()
+	// A stock server listens anew only after the barrier.
+	next := func() (*rdmacm.Conn, error) {
+		return retry(ctx, max(e.Timeout, Defaults(e.Test).Timeout), func() (*rdmacm.Conn, error) { return e.dialCM(ctx, opts) })
+	}
+	if !e.client() {
+		l, err := rdmacm.Listen(e.address(), opts)
+		if err != nil {
+			return err
+		}
+		defer l.Close()
+		next = func() (*rdmacm.Conn, error) {
+			ctx, cancel := e.limited(ctx)
+			defer cancel()
+			return l.Accept(ctx)
+		}
+	}
+	if err := e.barrier(); err != nil {
+		return err
+	}
+	for i := range e.lanes {
+		conn, err := next()
+		if err != nil {
+			if ctx.Err() != nil {
+				err = context.Cause(ctx)
+			}
+			return fmt.Errorf("connect QP %d of %d (both ends need the same -q): %w", i+1, e.QPs, err)
+		}
+		e.conns = append(e.conns, conn)
+		attr, err := conn.QP().Query()
+		if err != nil {
+			return err
+		}
+		e.MTU = attr.MTU
+		e.setLane(i, conn.QP(), uverbs.Endpoint{GID: e.gid, LID: e.port.LID, QPN: conn.QP().QPN(), PSN: attr.SendPSN})
+	}
+	return e.barrier()
+}
+
+// A cmStream carries each Write as one send. A peer that sends before the receive is
+// posted is told to try again, by the device.
+type cmStream struct {
+	*rdmacm.Conn
+	ctx     context.Context
+	memory  []byte // on the heap, so that Close may race with Read
+	in, out uverbs.Buf
+}
+
+func newCMStream(ctx context.Context, conn *rdmacm.Conn) (*cmStream, error) {
+	s := &cmStream{Conn: conn, ctx: ctx, memory: make([]byte, 2*longestMessage)}
+	mr, err := conn.PD().Register(s.memory, uverbs.LocalWrite)
+	if err != nil {
+		return nil, err
+	}
+	s.in, s.out = mr.Slice(0, longestMessage), mr.Slice(longestMessage, longestMessage)
+	return s, conn.QP().RQ().Recv(0, s.in)
+}
+
+func (s *cmStream) complete(cq *uverbs.CQ) (length int, err error) {
+	var wcs [1]uverbs.WC
+	if _, err := cq.Wait(s.ctx, wcs[:]); err != nil {
+		return 0, err
+	}
+	return int(wcs[0].Len), wcs[0].Err()
+}
+
+// Read returns one message, for which b must have room.
+func (s *cmStream) Read(b []byte) (int, error) {
+	n, err := s.complete(s.RecvCQ())
+	if err != nil {
+		return 0, err
+	}
+	if n > len(b) {
+		return 0, io.ErrShortBuffer
+	}
+	return copy(b, s.memory[:n]), s.QP().RQ().Recv(0, s.in)
+}
+
+func (s *cmStream) Write(b []byte) (int, error) {
+	sq, n := s.QP().SQ(), copy(s.memory[longestMessage:], b)
+	if err := errors.Join(sq.Send(0, s.out.Slice(0, n), uverbs.Signaled), sq.Submit()); err != nil {
+		return 0, err
+	}
+	_, err := s.complete(s.SendCQ())
+	return n, err
+}

@@ -1,0 +1,172 @@
+package perftest
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/pureverbs/pureverbs/rdmacm"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// An end is one side of a test. Its Options are its own copy, settled as the device
+// and the peer become known.
+type end struct {
+	Options
+	control    *control
+	peerIsOurs bool
+	page, line int // the larger of the two hosts' page and cache line sizes
+
+	dev     *uverbs.Context
+	port    uverbs.PortAttr
+	gid     uverbs.GID
+	withGID bool // keys carry a GID
+	pd      *uverbs.PD
+	cq      *uverbs.CQ // for every queue
+	mr      *uverbs.MR
+	lanes   []lane
+	conns   []*rdmacm.Conn
+
+	results []fields // so far, for the JSON file
+}
+
+// open opens a device, and tries all that needs no peer, so that a server fails
+// before it waits for one.
+func (e *end) open(device string) (err error) {
+	if e.dev, err = e.Host.Open(device); err != nil {
+		return err
+	}
+	attr, err := e.dev.QueryDevice()
+	if err != nil {
+		return err
+	}
+	if err := e.choosePort(attr.Ports); err != nil {
+		return err
+	}
+	if err := e.fit(attr); err != nil {
+		return err
+	}
+	if e.pd, err = e.dev.AllocPD(); err != nil {
+		return err
+	}
+	qp := e.qpOptions()
+	if e.cq, err = e.dev.CreateCQ(uverbs.CQOptions{Size: e.QPs * (qp.SendDepth + qp.RecvDepth)}); err != nil {
+		return fmt.Errorf("make room for the completions of -q × (-t + -r) requests: %w", err)
+	}
+	trial, err := e.pd.CreateQP(e.qpOptions())
+	if err != nil {
+		return fmt.Errorf("make a QP for -t, -r and -I: %w", err)
+	}
+	endpoint, err := trial.Endpoint()
+	if err = errors.Join(err, trial.Close()); err != nil {
+		return err
+	}
+	e.gid, e.withGID = endpoint.GID, e.port.NeedsGID || e.GIDIndex >= 0
+	e.page, e.mr = os.Getpagesize(), nil
+	return e.allocate()
+}
+
+// choosePort takes the first active port, unless one was given.
+func (e *end) choosePort(ports int) (err error) {
+	if e.Port != 0 {
+		e.port, err = e.dev.QueryPort(e.Port)
+		return err
+	}
+	for e.Port = 1; ; e.Port++ {
+		if e.port, err = e.dev.QueryPort(e.Port); err != nil || e.port.State == uverbs.PortActive || e.Port >= ports {
+			return err
+		}
+	}
+}
+
+// fit holds the options to the device's limits, and fills in those that it decides.
+func (e *end) fit(attr uverbs.DeviceAttr) error {
+	device := e.dev.Device()
+	if e.Verb == Atomic && attr.Atomics == uverbs.AtomicNone {
+		return fmt.Errorf("%s has no atomics: %w", device.Name, errors.ErrUnsupported)
+	}
+	mostReads, qp := min(attr.MaxReadDepth, attr.MaxPeerReadDepth, 255), e.qpOptions()
+	for _, b := range []struct {
+		flag        string
+		value, most int
+	}{
+		{"the size (-s or -a)", e.Size, e.port.MaxMessage},
+		{"-m (--mtu)", e.MTU, e.port.MTU},
+		{"-q (--qp)", e.QPs, attr.MaxQPs},
+		{"-t (--tx-depth)", qp.SendDepth, attr.MaxQPDepth},
+		{"-r (--rx-depth)", qp.RecvDepth, attr.MaxQPDepth},
+		{"-o (--outs)", e.Reads, mostReads},
+	} {
+		if b.value > b.most {
+			return fmt.Errorf("%s is %d, and the limit of %s is %d", b.flag, b.value, device.Name, b.most)
+		}
+	}
+	e.MTU = cmp.Or(e.MTU, e.port.MTU)
+	if !e.Fetches() {
+		mostReads = 1
+	}
+	e.Reads = cmp.Or(e.Reads, mostReads)
+	if e.Inline < 0 {
+		e.Inline = 0
+		if e.Latency && !e.software() {
+			e.Inline = map[Verb]int{Write: 220, Send: 236}[e.Verb]
+		}
+	}
+	return nil
+}
+
+// software reports whether the device is a kernel thread, and not a card.
+func (e *end) software() bool { return e.dev.Device().Driver == "rxe" }
+
+func (e *end) qpOptions() uverbs.QPOptions {
+	opts := uverbs.QPOptions{SendCQ: e.cq, SendDepth: 1, RecvDepth: 1, Inline: e.Inline, Port: e.Port, MTU: e.MTU}
+	if e.posts() {
+		opts.SendDepth = e.TxDepth
+	}
+	if e.receives() {
+		opts.RecvDepth = e.RxDepth
+	}
+	if e.GIDIndex >= 0 {
+		opts.GIDIndex = &e.GIDIndex
+	}
+	return opts
+}
+
+// span is the length of a buffer. Small messages step through a page of it.
+func (e *end) span() int { return (max(e.Size, e.page) + e.page - 1) / e.page * e.page }
+
+// allocate registers two buffers for each QP, unless they are there and large enough.
+func (e *end) allocate() (err error) {
+	size := 2 * e.QPs * e.span()
+	if e.mr != nil {
+		if e.mr.Len() >= size {
+			return nil
+		}
+		if err := e.mr.Close(); err != nil {
+			return err
+		}
+	}
+	access := uverbs.LocalWrite | map[Verb]uverbs.Access{Write: uverbs.RemoteWrite, Read: uverbs.RemoteRead, Atomic: uverbs.RemoteAtomic}[e.Verb]
+	var opts uverbs.AllocOptions
+	if e.HugePages {
+		opts.Pages = uverbs.HugePages
+	}
+	e.mr, err = e.pd.AllocWith(size, access, opts)
+	return err
+}
+
+// close releases everything. The control connection goes last, since its end tells
+// the peer that our QPs are no longer needed.
+func (e *end) close() (err error) {
+	for _, conn := range e.conns {
+		err = errors.Join(err, conn.Close())
+	}
+	if e.dev != nil {
+		err = errors.Join(err, e.dev.Close())
+	}
+	if e.control != nil {
+		err = errors.Join(err, e.control.close())
+	}
+	return err
+}

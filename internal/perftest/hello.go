@@ -1,0 +1,148 @@
+package perftest
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/bits"
+	"os"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/pureverbs/pureverbs/internal/cause"
+)
+
+const (
+	// ourVersion starts as Debian's does. Stock reads only the number; the rest is the
+	// version of what two of our ends add: the terms, --verify and a last barrier.
+	// A later version must speak the earlier of the two.
+	ourVersion  = "6.06 pv1"
+	versionSize = 16
+	termsSize   = 256
+
+	longestMessage = termsSize
+	cacheLine      = 64
+	largestPage    = 1 << 20
+)
+
+var versionPattern = regexp.MustCompile(`^(\d+\.\d+)( pv[1-9])?`)
+
+// parseVersion reports whether the peer is pureverbs, or why it will not do.
+func parseVersion(b []byte) (ours bool, err error) {
+	m := versionPattern.FindSubmatch(b)
+	if m == nil {
+		return false, fmt.Errorf("the peer is not perftest: it sent %+q in place of a version; check the address and -p", b)
+	}
+	switch number, _ := strconv.ParseFloat(string(m[1]), 64); {
+	case number < 5.70:
+		return false, fmt.Errorf("the peer is perftest version %s, which is too old: it needs 5.70 or later", m[1])
+	case number == 6.28:
+		return false, errors.New("the peer is perftest 26.01 (version 6.28), which cannot talk to other releases: use 25.10 or earlier, or 26.04 or later")
+	}
+	return m[2] != nil, nil
+}
+
+func padded(s string, size int) []byte {
+	b := make([]byte, size)
+	copy(b, s)
+	return b
+}
+
+// hello learns what the peer is, and settles the page, cache line and MTU.
+func (e *end) hello() error {
+	b, err := e.control.swap(padded(ourVersion, versionSize), "its version")
+	if err != nil {
+		return err
+	}
+	if e.peerIsOurs, err = parseVersion(b); err != nil {
+		return err
+	}
+	if e.peerIsOurs {
+		if b, err = e.control.swap(e.terms().encode(), "its flags"); err != nil {
+			return err
+		}
+		if err := e.terms().compare(b); err != nil {
+			return err
+		}
+	} else if e.Verify {
+		return errors.New("--verify needs pureverbs at both ends, and the peer is the stock tool")
+	}
+	if e.page, err = e.larger("page size", os.Getpagesize(), largestPage); err != nil {
+		return err
+	}
+	if e.line, err = e.larger("cache line size", cacheLine, e.page); err != nil {
+		return err
+	}
+	// An MTU travels as a digit: 1 for 256 bytes, up to 5 for 4096.
+	if b, err = e.control.swap([]byte{'0' + byte(bits.Len(uint(e.MTU>>8))), 0}, "its MTU"); err != nil {
+		return err
+	}
+	if b[0] < '1' || b[0] > '5' {
+		return fmt.Errorf("the peer is not perftest: it sent %+q in place of an MTU", b)
+	}
+	e.MTU = min(e.MTU, 128<<(b[0]-'0'))
+	return nil
+}
+
+// larger swaps a size with the peer, and returns the larger of the two.
+func (e *end) larger(what string, own, most int) (int, error) {
+	peer, err := swapBinary(e.control, "its "+what, uint32(own))
+	if err == nil && (peer > uint32(most) || peer&(peer-1) != 0) {
+		err = fmt.Errorf("the peer is not perftest: it gave %d as its %s", peer, what)
+	}
+	return max(own, int(peer)), err
+}
+
+// terms are what two of our ends must agree on. They travel as lines of name=value.
+type terms [][2]string
+
+func (o *Options) terms() terms {
+	size, length := strconv.Itoa(o.Size), "-n "+strconv.Itoa(o.Iters)
+	if o.AllSizes {
+		size = "-a"
+	}
+	if o.Forever {
+		length = "--run_infinitely"
+	} else if o.timed() {
+		length = fmt.Sprintf("-D %.0f", o.Duration.Seconds())
+	}
+	t := terms{
+		{"test", o.Test.String()}, {"size", size}, {"-c", o.Connection}, {"-q", strconv.Itoa(o.QPs)},
+		{"-b", onOff(o.Duplex)}, {"--verify", onOff(o.Verify)},
+	}
+	if o.bothPost() || o.Verb == Send { // any other server only waits
+		t = append(t, [2]string{"length", length})
+	}
+	return t
+}
+
+func (t terms) encode() []byte {
+	var b strings.Builder
+	for _, term := range t {
+		b.WriteString(term[0] + "=" + term[1] + "\n")
+	}
+	return padded(b.String(), termsSize)
+}
+
+// compare names the first of our terms that the peer's differ in.
+func (t terms) compare(encoded []byte) error {
+	peer := map[string]string{}
+	for line := range strings.SplitSeq(string(bytes.TrimRight(encoded, "\x00")), "\n") {
+		name, value, _ := strings.Cut(line, "=")
+		peer[name] = value
+	}
+	for _, term := range t {
+		if name, own := term[0], term[1]; peer[name] != own {
+			return fmt.Errorf("the two ends disagree on %s: %s here, and %s at the peer", name, own, cause.Printable(peer[name]))
+		}
+	}
+	return nil
+}
+
+func onOff(on bool) string {
+	if on {
+		return "ON"
+	}
+	return "OFF"
+}

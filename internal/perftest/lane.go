@@ -1,0 +1,144 @@
+package perftest
+
+import (
+	"fmt"
+
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// A lane is one QP, its two buffers, and its counts for the current size. All that
+// depends on the transport and the verb in a run is in this file.
+type lane struct {
+	qp        *uverbs.QP
+	sq        *uverbs.SendQueue
+	own, peer key
+	// Our requests use local. The peer's come to shared, whose address it is given.
+	local, shared uverbs.Buf
+
+	posted, done     int // requests
+	expected, gotten int // receives
+	unsignaled       int // requests since the last that gives a completion
+	sendAt, recvAt   int // offsets of the next request and receive
+}
+
+func (e *end) setLane(i int, qp *uverbs.QP, endpoint uverbs.Endpoint) {
+	span := e.span()
+	l := lane{qp: qp, sq: qp.SQ(), local: e.mr.Slice(i*span, span), shared: e.mr.Slice((e.QPs+i)*span, span)}
+	remote := l.shared.Remote()
+	l.own = key{
+		LID: uint32(endpoint.LID), Reads: uint32(e.Reads), QPN: endpoint.QPN, PSN: endpoint.PSN,
+		RKey: remote.Key, Addr: remote.Addr, GID: endpoint.GID, GIDIndex: uint32(max(e.GIDIndex, 0)),
+	}
+	e.lanes[i] = l
+}
+
+// A pass is the run of one message size.
+type pass struct {
+	*end
+	watchdog
+	size int
+	op   uverbs.Opcode
+	// Requests go round slots that are step bytes apart, as perftest's do.
+	slots, step int
+	inline      bool
+	quota       int // requests for each lane
+	window      window
+}
+
+func (e *end) newPass(size int) *pass {
+	p := &pass{end: e, size: size, slots: 1, step: (size + e.line - 1) / e.line * e.line, inline: size <= e.Inline, quota: e.Iters}
+	if !e.Latency && size <= e.page/2 {
+		p.slots = e.page / p.step
+	}
+	if e.timed() {
+		p.quota = 1 << (63 - laneBits)
+	}
+	p.op = map[Verb]uverbs.Opcode{Write: uverbs.OpWrite, Read: uverbs.OpRead, Send: uverbs.OpSend, Atomic: uverbs.OpFetchAdd}[e.Verb]
+	if e.CompareSwap {
+		p.op = uverbs.OpCompareSwap
+	}
+	for i, l := range e.lanes {
+		e.lanes[i] = lane{qp: l.qp, sq: l.sq, own: l.own, peer: l.peer, local: l.local, shared: l.shared}
+	}
+	return p
+}
+
+// An ID is a lane's index, and above that its count of requests.
+const laneBits = 16
+
+// advance returns an offset, and moves it to the next slot.
+func (p *pass) advance(offset *int) int {
+	at := *offset
+	if *offset += p.step; *offset >= p.slots*p.step {
+		*offset = 0
+	}
+	return at
+}
+
+// post writes the next request of a lane, and does not ring the doorbell.
+func (p *pass) post(index int) error {
+	l := &p.lanes[index]
+	l.posted++
+	var flags uverbs.SendFlags
+	if l.unsignaled++; l.unsignaled == p.Moderation || l.posted == p.quota || p.Latency {
+		flags, l.unsignaled = uverbs.Signaled, 0
+	}
+	at := p.advance(&l.sendAt)
+	id, buf, remote := uint64(l.posted)<<laneBits|uint64(index), l.local.Slice(at, p.size), l.peer.remote().Add(at)
+	switch p.op {
+	case uverbs.OpWrite:
+		if p.inline {
+			return l.sq.WriteInline(id, buf.Bytes(), remote, flags)
+		}
+		return l.sq.Write(id, buf, remote, flags)
+	case uverbs.OpSend:
+		if p.inline {
+			return l.sq.SendInline(id, buf.Bytes(), flags)
+		}
+		return l.sq.Send(id, buf, flags)
+	case uverbs.OpRead:
+		return l.sq.Read(id, buf, remote, flags)
+	case uverbs.OpFetchAdd:
+		return l.sq.FetchAdd(id, buf, remote, 1, flags)
+	}
+	visits := uint64((l.posted - 1) / p.slots) // so the word counts, as with fetch-and-add
+	return l.sq.CompareSwap(id, buf, remote, visits, visits+1, flags)
+}
+
+// expect tops up a lane's receives. It leaves none over for the next size.
+func (p *pass) expect(index int) error {
+	l := &p.lanes[index]
+	for ; l.expected < p.quota && l.expected-l.gotten < p.RxDepth; l.expected++ {
+		if err := l.qp.RQ().Recv(uint64(index), l.shared.Slice(p.advance(&l.recvAt), p.size)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// reap accounts for completions, and returns how many requests and receives they end.
+func (p *pass) reap(wcs []uverbs.WC) (sent, received int, err error) {
+	for i := range wcs {
+		wc := &wcs[i]
+		if wc.Status != uverbs.Success {
+			return 0, 0, fmt.Errorf("%w; both ends need the same tool and size", wc.Status)
+		}
+		index := int(wc.ID & (1<<laneBits - 1))
+		l := &p.lanes[index]
+		if wc.Flags&uverbs.Received == 0 {
+			count := int(wc.ID >> laneBits)
+			sent += count - l.done
+			l.done = count
+			continue
+		}
+		if int(wc.Len) != p.size {
+			return 0, 0, fmt.Errorf("the peer sent %d bytes, not %d: both ends need the same -s", wc.Len, p.size)
+		}
+		l.gotten++
+		received++
+		if err := p.expect(index); err != nil {
+			return 0, 0, err
+		}
+	}
+	return sent, received, nil
+}

@@ -1,0 +1,62 @@
+package perftest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// runBoth runs a server and its client on one device. Only the client prints.
+func runBoth(ctx context.Context, client Options) (err error) {
+	server := client
+	server.Server, server.JSONFile, server.Stdout, server.Stderr, server.Terminal = "", "", io.Discard, io.Discard, false
+	if client.CM {
+		client.Wait = Defaults(client.Test).Timeout
+		if client.Server == "" {
+			if client.Server, err = ownAddress(client); err != nil {
+				return err
+			}
+		}
+	} else {
+		a, b := net.Pipe()
+		defer a.Close()
+		defer b.Close()
+		client.Server = "loopback"
+		client.Meet = func(context.Context) (net.Conn, error) { return a, nil }
+		server.Meet = func(context.Context) (net.Conn, error) { return b, nil }
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	results := make(chan error)
+	for _, o := range []Options{server, client} {
+		go func() { results <- runEnd(ctx, o) }()
+	}
+	// One end's failure is the cause of the other's, which may yet be reported first.
+	first := <-results
+	if first != nil && !errors.Is(first, errPeerGone) {
+		cancel()
+		<-results
+		return first
+	}
+	if second := <-results; second != nil {
+		return second
+	}
+	return first
+}
+
+// ownAddress returns an IP address of the device, for -R to connect to.
+func ownAddress(o Options) (address string, err error) {
+	e := &end{Options: o}
+	defer func() { err = errors.Join(err, e.close()) }()
+	if err := e.open(o.Device); err != nil {
+		return "", err
+	}
+	if addr := e.gid.Addr(); e.port.LinkLayer == uverbs.Ethernet && addr.IsGlobalUnicast() {
+		return addr.String(), nil
+	}
+	return "", fmt.Errorf("--loopback -R needs an IP address of %s: give it as the server", e.dev.Device().Name)
+}

@@ -1,0 +1,130 @@
+package perftest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+const (
+	pollBatch = 16 // completions, as in perftest
+	burst     = 32 // empty polls between looks at anything else
+	// politeEvery is in bursts. A card needs none of our CPU, but a peer on this host may.
+	politeEvery = 64
+	tick        = 500 * time.Millisecond
+	// parting is how long after the peer an ib_write_lat may end: it has no closing exchange.
+	parting = 2 * time.Second
+)
+
+// A watchdog ends a pass whose peer has died or stalled, or that is interrupted.
+type watchdog struct {
+	ctx     context.Context
+	start   time.Time
+	stopped atomic.Bool
+	moved   atomic.Int64 // requests or receives that have completed
+
+	empty                    int // polls that found nothing
+	yieldThread, yieldToPeer bool
+	wcs                      [pollBatch]uverbs.WC
+}
+
+func (w *watchdog) now() time.Duration { return time.Since(w.start) }
+
+// watched runs measure under the watchdog.
+func (p *pass) watched(ctx context.Context, measure func() error) error {
+	p.start = time.Now()
+	// Soft-RoCE is a kernel thread, which may be waiting for the very CPU that spins.
+	p.yieldThread = p.software()
+	// The other end or the device is then a goroutine of ours.
+	p.yieldToPeer = p.Host != nil || p.Loopback && runtime.GOMAXPROCS(0) == 1
+	var cancel context.CancelCauseFunc
+	p.ctx, cancel = context.WithCancelCause(ctx)
+	watching := make(chan struct{})
+	go func() {
+		defer close(watching)
+		cancel(p.watch())
+		p.stopped.Store(true)
+	}()
+	err := measure()
+	if p.ctx.Err() != nil && err != nil {
+		err = context.Cause(p.ctx)
+	}
+	cancel(nil)
+	<-watching
+	// Under -R, a dead peer shows first as flushed requests.
+	if errors.As(err, new(uverbs.Status)) && !errors.Is(err, uverbs.LocalLength) && p.control.goneWithin(tick) {
+		err = fmt.Errorf("%w in mid-run: see its output (our last request: %w)", errPeerGone, err)
+	}
+	if err != nil {
+		return fmt.Errorf("after %d messages of %d bytes: %w", p.moved.Load(), p.size, err)
+	}
+	return nil
+}
+
+// watch returns why the pass must end, and meanwhile shows its progress.
+func (p *pass) watch() error {
+	ticker := time.NewTicker(tick)
+	defer ticker.Stop()
+	bar := progress{pass: p}
+	defer bar.erase()
+	// What is in flight may cross a slow link before anything completes.
+	limit := p.Timeout + time.Duration(p.size*p.Moderation*p.QPs>>20)*time.Second
+	var last int64
+	var quiet time.Duration
+	hangUp := fmt.Errorf("%w in mid-run: see its output", errPeerGone)
+	var parted <-chan time.Time
+	for gone := p.control.gone; ; {
+		select {
+		case <-p.ctx.Done():
+			return nil
+		case <-gone:
+			if !p.Latency || p.Verb != Write {
+				return hangUp
+			}
+			gone, parted = nil, time.After(parting)
+		case <-parted:
+			return hangUp
+		case <-ticker.C:
+			moved := p.moved.Load()
+			if quiet += tick; moved != last {
+				last, quiet = moved, 0
+			}
+			if p.Timeout > 0 && quiet > limit {
+				return fmt.Errorf("nothing has moved for %v: the peer has stalled, cannot be reached over RDMA, or has another -s or -n", limit)
+			}
+			bar.draw(moved)
+		}
+	}
+}
+
+// poll returns the completions that are there. With -e it sleeps until there is one.
+func (p *pass) poll() ([]uverbs.WC, error) {
+	if p.stopped.Load() {
+		return nil, context.Cause(p.ctx)
+	}
+	if p.Events {
+		n, err := p.cq.Wait(p.ctx, p.wcs[:])
+		return p.wcs[:n], err
+	}
+	n, err := p.cq.Poll(p.wcs[:])
+	return p.wcs[:n], err
+}
+
+// idle notes that a poll found nothing. It reports true after each burst of them.
+func (w *watchdog) idle() bool {
+	if w.empty++; w.empty%burst != 0 {
+		return false
+	}
+	if w.yieldToPeer {
+		runtime.Gosched()
+	}
+	if w.yieldThread || w.empty%(burst*politeEvery) == 0 {
+		yield()
+	}
+	return true
+}
