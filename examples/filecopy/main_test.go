@@ -102,7 +102,7 @@ func TestTransfer(t *testing.T) {
 			rig.OK(t, err)
 			rig.Same(t, got, content)
 			s.holds(1)
-			if want := !copying && runtime.GOOS == "linux"; r.mapped != want {
+			if want := !copying && (size == 0 || runtime.GOOS == "linux"); r.mapped != want {
 				t.Errorf("mapped is %v, want %v", r.mapped, want)
 			}
 			if want := fmt.Sprintf("\r100%% of %d bytes\n", size); size > 0 && !strings.HasSuffix(progress.String(), want) {
@@ -198,12 +198,12 @@ func TestNothingIsReplaced(t *testing.T) {
 }
 
 func TestMappedFileShrinks(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux maps files")
+	}
 	source, err := os.Create(filepath.Join(t.TempDir(), "source"))
 	rig.OK(t, err, source.Truncate(windowSize))
 	defer source.Close()
-	if !canMap(source, false) {
-		t.Skip("files are not mapped here")
-	}
 	err = withMapping(source, 0, windowSize, false, func(pages []byte) error {
 		rig.OK(t, source.Truncate(0))
 		return new(file).addToChecksum(pages)

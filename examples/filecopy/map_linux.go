@@ -6,16 +6,12 @@ import (
 	"syscall"
 )
 
-// canMap reports whether a device may be given the pages of f. It may write only
-// to those of tmpfs: other file systems must see each write, and since Linux 6.5
-// refuse to have their pages pinned for it.
-func canMap(f *os.File, write bool) bool {
+// canWritePages reports whether a device may write to the pages of f. That is safe
+// on tmpfs. A file system with a disk behind it must see each write.
+func canWritePages(f *os.File) bool {
 	const tmpfs = 0x01021994
 	var fs syscall.Statfs_t
-	if write {
-		return syscall.Fstatfs(int(f.Fd()), &fs) == nil && fs.Type == tmpfs
-	}
-	return withMapping(f, 0, 1, false, func([]byte) error { return nil }) == nil
+	return syscall.Fstatfs(int(f.Fd()), &fs) == nil && fs.Type == tmpfs
 }
 
 // withMapping calls use while a part of f is mapped.

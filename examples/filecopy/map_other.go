@@ -9,6 +9,6 @@ import (
 
 // Only the simulated device runs here, and files go through a buffer.
 
-func canMap(*os.File, bool) bool { return false }
+func canWritePages(*os.File) bool { return false }
 
 func withMapping(*os.File, int64, int, bool, func([]byte) error) error { return errors.ErrUnsupported }

@@ -65,7 +65,7 @@ func (cfg config) store(ctx context.Context, l *link, dir string) (result, error
 	defer os.Remove(partial.Name())
 	defer partial.Close()
 
-	f := &file{File: partial, size: size, pd: l.PD(), incoming: true, mapped: !cfg.copying && canMap(partial, true)}
+	f := &file{File: partial, size: size, pd: l.PD(), incoming: true, mapped: !cfg.copying && canWritePages(partial)}
 	err = f.each(cfg.progress, func(offset int64, window uverbs.Buf) error { return l.receiveWindow(ctx, offset, window) })
 	if err == nil {
 		err = l.tell(ctx, ready, 0, "")

@@ -36,7 +36,8 @@ func (cfg config) send(ctx context.Context, host, path string) (result, error) {
 	}
 
 	start := time.Now()
-	f := &file{File: source, size: info.Size(), pd: c.PD(), mapped: !cfg.copying && canMap(source, false)}
+	f := &file{File: source, size: info.Size(), pd: c.PD()}
+	f.mapped = !cfg.copying && f.canReadPages()
 	err = l.tell(ctx, offer, uint64(f.size), info.Name())
 	if err == nil {
 		err = f.each(cfg.progress, func(offset int64, window uverbs.Buf) error { return l.sendWindow(ctx, offset, window) })

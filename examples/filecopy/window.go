@@ -76,6 +76,12 @@ func (f *file) mapWindow(offset int64, length int, use func(uverbs.Buf) error) e
 	})
 }
 
+// canReadPages tries whether a device may read the file's pages. Linux 6.1 says no:
+// it pins only what the process could write to.
+func (f *file) canReadPages() bool {
+	return f.size == 0 || f.mapWindow(0, 1, func(uverbs.Buf) error { return nil }) == nil
+}
+
 // copyWindow reads the file into a registered buffer, or writes it from there.
 func (f *file) copyWindow(offset int64, length int, use func(uverbs.Buf) error) (err error) {
 	if f.buffer == nil { // it closes with the connection

@@ -103,15 +103,19 @@ func testFilecopy(t *testing.T) {
 		}
 	}
 
-	for _, c := range []struct{ name, mount, source, how string }{
-		{"OverTheLimit", "tmpfs", big, "with no copy"},
-		{"OtherFileSystem", "ramfs", big, "through a buffer"},
-		{"Empty", "tmpfs", empty, " 0 bytes"},
+	sent := "with no copy"
+	if strings.HasPrefix(rig.Sh(t, "uname -r"), "6.1.") { // it cannot pin a read-only file
+		sent = "through a buffer"
+	}
+	for _, c := range []struct{ name, mount, source, sent, received string }{
+		{"OverTheLimit", "tmpfs", big, sent, "with no copy"},
+		{"OtherFileSystem", "ramfs", big, sent, "through a buffer"},
+		{"Empty", "tmpfs", empty, " 0 bytes", " 0 bytes"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			receiver, sender, into := start(t, c.mount, limited(2<<20), c.source)
-			examplePrints(t, sender.wants(0), "with no copy")
-			examplePrints(t, receiver.wants(0), c.how)
+			examplePrints(t, sender.wants(0), c.sent)
+			examplePrints(t, receiver.wants(0), c.received)
 			rig.Sh(t, "cmp "+c.source+" "+filepath.Join(into, filepath.Base(c.source)))
 			holds(t, into, 1)
 		})
