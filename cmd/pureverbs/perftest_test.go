@@ -1,0 +1,139 @@
+package main
+
+import (
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/pureverbs/pureverbs/uverbs/verbstest"
+)
+
+func TestPerftestUsage(t *testing.T) {
+	for line, want := range map[string]string{
+		"ib_write_bw -d sim0":               "add --loopback",
+		"ib_write_bw -s 64KB":               "64KiB",
+		"ib_write_bw -s 2G":                 "to 2147483647",
+		"ib_write_bw -n 4":                  "from 5 to",
+		"ib_write_bw -m 1500":               "-m (--mtu) is 1500",
+		"ib_write_bw -c ud":                 "-c UD is not supported",
+		"ib_send_bw --use-srq":              "--use-srq is not supported",
+		"ib_write_bw --use_cuda=0":          "--use_cuda is not supported",
+		"ib_write_bw --marg 3 host":         "-f (--margin) is not supported",
+		"ib_write_bw -Fz":                   "-z (--comm_rdma_cm) is not supported",
+		"ib_write_bw --report":              "could be --report_gbits",
+		"ib_write_bw --bogus":               "unknown flag: --bogus",
+		"ib_write_lat -b":                   "for the bandwidth tools",
+		"ib_write_lat -e":                   "watches memory",
+		"ib_read_bw -I 8":                   "for the write and send tools",
+		"ib_atomic_bw -a":                   "always 8 bytes",
+		"ib_atomic_bw -A x":                 "CMP_AND_SWAP",
+		"ib_write_bw -a -D 2":               "leave out -D",
+		"ib_write_bw -l 7":                  "a multiple of -l",
+		"ib_write_bw -l 200":                "must not exceed -t",
+		"ib_write_bw -T 4":                  "needs -R",
+		"ib_write_bw --output latency":      "bandwidth or message_rate",
+		"ib_write_bw --loopback host":       "leave out the server",
+		"ib_write_bw --wait 1s":             "for a client",
+		"ib_write_bw host:1":                "with -p",
+		"ib_write_bw --output --use_cuda":   `--output is "--use_cuda"`,
+		"ibv_rc_pingpong --si 2GiB --it 10": "-s (--size) is 2147483648",
+	} {
+		if status, stdout, stderr := runOn(t, line); status != 2 || stdout != "" || !strings.Contains(stderr, want) {
+			t.Errorf("%q: status %d, stdout %q, stderr %q; want status 2 and %q", line, status, stdout, stderr, want)
+		}
+	}
+}
+
+func TestPerftestLoopback(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "out.json")
+	for line, want := range map[string]string{
+		"ib_write_bw -s 4KiB --report_g --veri -Fq2":   "BW average[Gb/sec]   MsgRate[Mpps]\n 4096       20 ",
+		"ib_read_bw -R -T 8":                           "rdma_cm QPs     : ON",
+		"ib_send_lat --hist -m 512 -I 1":               "up to here",
+		"ib_atomic_lat --out_json_file=" + file:        "Atomic FETCH_AND_ADD Latency Test",
+		"ib_atomic_bw -A cmp_and_swap -o 2 --tclass 4": "Outstand reads  : 2",
+	} {
+		if status, stdout, stderr := runOn(t, line+" -n 10 --loopback -d sim0"); status != 0 || !strings.Contains(stdout, want) {
+			t.Errorf("%q: status %d, stdout %q, stderr %q; want %q", line, status, stdout, stderr, want)
+		}
+	}
+	if b, err := os.ReadFile(file); !strings.Contains(string(b), `"percentile_99.9"`) {
+		t.Errorf("the JSON is %s, %v", b, err)
+	}
+	for line, want := range map[string]string{
+		"ib_write_bw -t 9999999 -n 9999999":         "-t (--tx-depth) is 9999999, and the limit of sim0 is",
+		"ib_read_bw -o 200":                         "-o (--outs) is 200, and the limit of sim0 is",
+		"ib_send_bw -I 1M":                          "limit",
+		"ib_send_bw -i 2":                           "port",
+		"ib_send_bw -x 200":                         "GID",
+		"ib_send_bw --out_json_file " + file + "/x": "--out_json: ",
+	} {
+		if status, _, stderr := runOn(t, line+" --loopback -d sim0"); status != 1 || !strings.Contains(stderr, want) {
+			t.Errorf("%q: status %d, stderr %q; want status 1 and %q", line, status, stderr, want)
+		}
+	}
+}
+
+func TestPerftestWithNoServer(t *testing.T) {
+	l, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	port := strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
+	l.Close()
+	fabric := verbstest.NewFabric(verbstest.Options{})
+	defer fabric.Close()
+	var out strings.Builder
+	status := newApp(fabric.NewHost().Verbs(), &out, &out).run(t.Context(), []string{"ib_send_bw", "-p", port, "127.0.0.1"})
+	if status != 1 || !strings.Contains(out.String(), "start the server first") {
+		t.Errorf("status %d, output %q", status, &out)
+	}
+}
+
+func TestCommandLine(t *testing.T) {
+	for line, want := range map[string]string{
+		"/usr/bin/ib_write_bw -a": "ib_write_bw -a", "./rping -s": "rping -s", "show_gids": "show_gids",
+		"pureverbs rping": "rping", "pureverbs-1.0 demo": "demo", "demo rping": "rping", "": "",
+	} {
+		if got := commandLine(strings.Fields(line)); !slices.Equal(got, strings.Fields(want)) {
+			t.Errorf("%q became %q", line, got)
+		}
+	}
+}
+
+func FuzzByteSize(f *testing.F) {
+	known := map[string]byteSize{"65536": 65536, "64K": 65536, "64KiB": 65536, "0x10": 16, "010": 10, "8m": 8 << 20, "1GiB": 1 << 30}
+	for _, bad := range []string{"", "K", "-1", "1.5K", "1KK", "9223372036854775807K", "99999999999999999999"} {
+		known[bad] = -1
+	}
+	for text := range known {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		got := byteSize(-1)
+		err := got.Set(text)
+		if want, ok := known[text]; ok && got != want || (err == nil) != (got >= 0) {
+			t.Errorf("%q gave %d, %v", text, got, err)
+		}
+	})
+}
+
+func FuzzSpellOut(f *testing.F) {
+	for _, seed := range []string{"--si=1 -Fq 2 --bid", "-- --si", "- -- -é --=", "-s --si"} {
+		f.Add(seed)
+	}
+	f.Fuzz(func(t *testing.T, line string) {
+		cmd, args := perftestCommands()[0](nil), strings.Fields(line)
+		once, err := spellOut(cmd, args)
+		if err != nil {
+			return
+		}
+		if twice, err := spellOut(cmd, once); len(once) != len(args) || !slices.Equal(once, twice) {
+			t.Errorf("%q became %q, and then %q, %v", args, once, twice, err)
+		}
+	})
+}

@@ -1,0 +1,172 @@
+//go:build lab
+
+package interop
+
+import (
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/pureverbs/pureverbs/tests/rig"
+)
+
+const (
+	ourPerftest = "pureverbs "
+	// With random addresses, QEMU would translate the C libraries anew in each run.
+	stockPerftest = "setarch -R "
+)
+
+// startPerftest starts a server and its client, over TCP or with -R.
+func startPerftest(t *testing.T, serverLine, clientLine string) (server, client *tool) {
+	t.Helper()
+	if !strings.Contains(strings.TrimPrefix(serverLine, stockPerftest), " -R") {
+		return startPair(t, serverLine, clientLine)
+	}
+	port := 18600 + int(portsTaken.Add(1))
+	server = startTool(t, fmt.Sprintf("%s -p %d", serverLine, port))
+	listening := regexp.MustCompile(fmt.Sprintf(`state LISTEN .*:%d\b`, port))
+	server.until("listened", func() bool { return listening.MatchString(toolOutput(t, "rdma resource show cm_id")) })
+	return server, startTool(t, fmt.Sprintf("%s -p %d 192.0.2.1", clientLine, port))
+}
+
+// resultRows returns the numbers of each line of results.
+func resultRows(t *testing.T, stdout string) (rows [][]float64) {
+	t.Helper()
+	for _, line := range regexp.MustCompile(`(?m)^ \d+ .*$`).FindAllString(stdout, -1) {
+		var row []float64
+		for word := range strings.FieldsSeq(line) {
+			n, err := strconv.ParseFloat(word, 64)
+			rig.OK(t, err)
+			row = append(row, n)
+		}
+		rows = append(rows, row)
+	}
+	return rows
+}
+
+// perftestCases are command lines, each with whether ours is the server.
+func perftestCases() map[string][]bool {
+	client, server, both := []bool{false}, []bool{true}, []bool{false, true}
+	if rig.Count(0, 1) == 0 {
+		return map[string][]bool{
+			"ib_write_bw -n 10 -q 4": client, "ib_read_bw -n 10 -R": server, "ib_send_bw -n 10 -b -R": client, "ib_atomic_bw -n 10 -b": server,
+			"ib_write_lat -n 10": server, "ib_read_lat -n 10": client, "ib_send_lat -n 10": server, "ib_atomic_lat -n 10": client,
+		}
+	}
+	cases := map[string][]bool{
+		"ib_write_lat -n 10 -R": both, "ib_send_lat -n 10 -R": both, "ib_write_lat -D 2": both, "ib_send_lat -D 2": both,
+		"ib_send_bw -s 1024 -D 2 -b": both, "ib_send_bw -s 64 -n 64 -l 16 -e": both, "ib_atomic_bw -n 10 -A CMP_AND_SWAP": both,
+	}
+	for _, verb := range []string{"write", "read", "send", "atomic"} {
+		cases["ib_"+verb+"_lat -n 10"] = both
+		for _, flags := range []string{"-n 10", "-n 10 -R", "-n 10 -b", "-n 10 -q 4", "-D 2 -t 8", "-n 5 -a"} {
+			cases["ib_"+verb+"_bw "+flags] = both
+		}
+	}
+	delete(cases, "ib_atomic_bw -n 5 -a")
+	return cases
+}
+
+func TestPerftestOppositeStock(t *testing.T) {
+	cases := perftestCases()
+	for _, line := range slices.Sorted(maps.Keys(cases)) {
+		for _, weServe := range cases[line] {
+			role, ends := "client", [2]string{stockPerftest, ourPerftest}
+			if weServe {
+				role, ends = "server", [2]string{ourPerftest, stockPerftest}
+			}
+			t.Run(line+" as "+role, func(t *testing.T) {
+				server, client := startPerftest(t, ends[0]+line+" -F", ends[1]+line+" -F")
+				comparePerftest(t, line, client.wants(0), server.wants(0))
+			})
+		}
+	}
+}
+
+// comparePerftest checks the output of two ends against each other, one being stock.
+func comparePerftest(t *testing.T, line, client, server string) {
+	has := func(s string) bool { return strings.Contains(line, s) }
+	got, theirs := resultRows(t, client), resultRows(t, server)
+	if want := map[bool]int{false: 1, true: 23}[has(" -a")]; len(got) != want {
+		t.Fatalf("the client printed %d results, want %d", len(got), want)
+	}
+	last := got[len(got)-1]
+	if last[1] < 5 || last[3] <= 0 && !has("atomic_bw") {
+		t.Errorf("the client's result is %v", last)
+	}
+	if has("read_lat") || has("atomic_lat") {
+		return // the server prints none
+	}
+	columns := regexp.MustCompile(`(?m)^ #bytes.*$|^ {20}.*Test$|^ (Mtu|CQ Moderation|Number of qps) .*$`)
+	if a, b := columns.FindAllString(client, -1), columns.FindAllString(server, -1); !slices.Equal(a, b) {
+		t.Errorf("the headings differ:\n%q\n%q", a, b)
+	}
+	if len(theirs) == 0 || len(theirs[0]) != len(last) {
+		t.Fatalf("the server's results are %v, and the client's %v", theirs, got)
+	}
+	same := 2 // the size and the count
+	switch {
+	case has("_bw") && (!has("send") || has(" -b") && !has(" -D")):
+		same = len(last) // the figures have crossed the wire
+	case has(" -D"):
+		same = 1
+	}
+	for i, value := range theirs[len(theirs)-1][:same] {
+		if math.Abs(value-last[i]) > 0.011 {
+			t.Errorf("the server's last result is %v, and the client's %v", theirs[len(theirs)-1], last)
+		}
+	}
+}
+
+func TestPerftestVerifiesOnTheKernel(t *testing.T) {
+	lines := []string{"ib_write_bw -b -q 2 -s 100 -I 100", "ib_read_bw -R -s 5K", "ib_send_bw -e -s 1K -l 10", "ib_atomic_bw -A CMP_AND_SWAP"}
+	for _, line := range lines[:rig.Count(2, len(lines))] {
+		if out := toolOutput(t, "env GOMAXPROCS=1 pureverbs "+line+" -n 100 --loopback --verify"); !strings.Contains(out, "Data verified") {
+			t.Errorf("%s printed %s", line, out)
+		}
+	}
+}
+
+func TestPerftestFailures(t *testing.T) {
+	t.Run("killed-server", func(t *testing.T) {
+		server, client := startPerftest(t, stockPerftest+"ib_send_lat -D 60", ourPerftest+"ib_send_lat -D 60")
+		client.untilPrinted("#bytes")
+		server.signal(os.Kill)
+		client.wants(1, "the peer hung up")
+	})
+	t.Run("interrupt", func(t *testing.T) {
+		before := toolOutput(t, "rdma resource")
+		line := ourPerftest + "ib_write_bw -R -s 1K -t 4 --run_infinitely"
+		server, client := startPerftest(t, line, line)
+		client.untilPrinted("#bytes")
+		client.signal(os.Interrupt)
+		client.wants(1, "interrupt")
+		server.wants(1, "the peer hung up")
+		rig.Eventually(t, "the kernel holds what it did before", func() bool { return toolOutput(t, "rdma resource") == before })
+	})
+	t.Run("limits", func(t *testing.T) {
+		startTool(t, ourPerftest+"ib_write_bw --use_hugepages -s 1G").wants(1, "huge pages")
+		startTool(t, ourPerftest+"ib_read_bw -o 250").wants(1, "the limit of rxe0 is 128")
+	})
+}
+
+func TestSymlinks(t *testing.T) {
+	binary, err := exec.LookPath("pureverbs")
+	rig.OK(t, err)
+	dir := t.TempDir()
+	for name, c := range map[string][2]string{"ibv_devinfo": {" --js", `"version": 1`}, "ib_send_lat": {" --loop -n 5", "t_typical"}} {
+		link := filepath.Join(dir, name)
+		rig.OK(t, os.Symlink(binary, link))
+		if out := toolOutput(t, link+c[0]); !strings.Contains(out, c[1]) {
+			t.Errorf("%s printed %q", name, out)
+		}
+	}
+}
