@@ -1,6 +1,9 @@
 package perftest
 
-import "time"
+import (
+	"fmt"
+	"time"
+)
 
 // A meter is what a bandwidth pass has counted.
 type meter struct {
@@ -34,7 +37,7 @@ func (p *pass) stream() (bandwidth, error) {
 		if err != nil {
 			return bandwidth{}, err
 		}
-		if room = false; len(wcs) == 0 && !(p.idle() && timed) {
+		if room = false; len(wcs) == 0 && (!p.idle() || !timed) { // a timed pass looks at the clock after each burst
 			continue
 		}
 		sent, received, err := p.reap(wcs)
@@ -98,7 +101,10 @@ func (p *pass) count(messages int) (over bool, err error) {
 		return false, nil
 	}
 	if !p.Forever {
-		return true, nil
+		if p.moved.Load() == 0 {
+			err = p.nothingCompleted()
+		}
+		return true, err
 	}
 	result := p.window.bandwidth(p.size)
 	if p.Duplex { // the ends never meet again, so each takes the other to be as fast
@@ -107,4 +113,9 @@ func (p *pass) count(messages int) (over bool, err error) {
 	p.window = newWindow(now, p.Duration, true)
 	p.window.add(now, messages)
 	return false, p.printBandwidth(result)
+}
+
+// nothingCompleted is the error of a timed pass that was too short for the watchdog.
+func (p *pass) nothingCompleted() error {
+	return fmt.Errorf("nothing completed in %v: the peer cannot be reached over RDMA, or has another -s", p.Duration)
 }

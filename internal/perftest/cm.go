@@ -46,7 +46,7 @@ func (e *end) meetByCM(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	stream, err := newCMStream(ctx, conn)
+	stream, err := e.newCMStream(ctx, conn)
 	if err != nil {
 		return errors.Join(err, conn.Close())
 	}
@@ -151,12 +151,13 @@ func (e *end) connectByCM(ctx context.Context) error {
 type cmStream struct {
 	*rdmacm.Conn
 	ctx     context.Context
+	limited func(context.Context) (context.Context, context.CancelFunc)
 	memory  []byte // on the heap, so that Close may race with Read
 	in, out uverbs.Buf
 }
 
-func newCMStream(ctx context.Context, conn *rdmacm.Conn) (*cmStream, error) {
-	s := &cmStream{Conn: conn, ctx: ctx, memory: make([]byte, 2*longestMessage)}
+func (e *end) newCMStream(ctx context.Context, conn *rdmacm.Conn) (*cmStream, error) {
+	s := &cmStream{Conn: conn, ctx: ctx, limited: e.limited, memory: make([]byte, 2*longestMessage)}
 	mr, err := conn.PD().Register(s.memory, uverbs.LocalWrite)
 	if err != nil {
 		return nil, err
@@ -165,9 +166,9 @@ func newCMStream(ctx context.Context, conn *rdmacm.Conn) (*cmStream, error) {
 	return s, conn.QP().RQ().Recv(0, s.in)
 }
 
-func (s *cmStream) complete(cq *uverbs.CQ) (length int, err error) {
+func complete(ctx context.Context, cq *uverbs.CQ) (length int, err error) {
 	var wcs [1]uverbs.WC
-	if _, err := cq.Wait(s.ctx, wcs[:]); err != nil {
+	if _, err := cq.Wait(ctx, wcs[:]); err != nil {
 		return 0, err
 	}
 	return int(wcs[0].Len), wcs[0].Err()
@@ -175,7 +176,7 @@ func (s *cmStream) complete(cq *uverbs.CQ) (length int, err error) {
 
 // Read returns one message, for which b must have room.
 func (s *cmStream) Read(b []byte) (int, error) {
-	n, err := s.complete(s.RecvCQ())
+	n, err := complete(s.ctx, s.RecvCQ())
 	if err != nil {
 		return 0, err
 	}
@@ -190,6 +191,11 @@ func (s *cmStream) Write(b []byte) (int, error) {
 	if err := errors.Join(sq.Send(0, s.out.Slice(0, n), uverbs.Signaled), sq.Submit()); err != nil {
 		return 0, err
 	}
-	_, err := s.complete(s.SendCQ())
+	ctx, cancel := s.limited(s.ctx)
+	defer cancel()
+	_, err := complete(ctx, s.SendCQ())
+	if errors.Is(err, context.DeadlineExceeded) { // the peer takes no messages, so end the reads too
+		err = errors.Join(err, s.Disconnect())
+	}
 	return n, err
 }

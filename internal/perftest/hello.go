@@ -108,7 +108,7 @@ func (o *Options) terms() terms {
 		length = fmt.Sprintf("-D %.0f", o.Duration.Seconds())
 	}
 	t := terms{
-		{"test", o.Test.String()}, {"size", size}, {"-c", o.Connection}, {"-q", strconv.Itoa(o.QPs)},
+		{"test", o.String()}, {"size", size}, {"-c", o.Connection}, {"-q", strconv.Itoa(o.QPs)},
 		{"-b", onOff(o.Duplex)}, {"--verify", onOff(o.Verify)},
 	}
 	if o.bothPost() || o.Verb == Send { // any other server only waits

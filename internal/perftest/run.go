@@ -3,7 +3,6 @@ package perftest
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
 	"time"
 )
@@ -125,8 +124,8 @@ func (p *pass) runLatency(ctx context.Context) error {
 	if !p.timed() {
 		return p.printLatency(p.size, gaps(stamps, trips))
 	}
-	if p.window.messages < 2 {
-		return fmt.Errorf("no round trip ended within %v: the peer cannot be reached over RDMA, or has another -s", p.Duration)
+	if p.window.messages < 2 { // a latency pass counts posts, and the first needs no peer
+		return p.nothingCompleted()
 	}
 	return p.printTimedLatency(p.window.bandwidth(p.size), trips)
 }

@@ -16,6 +16,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/pureverbs/pureverbs/rdmacm"
 	"github.com/pureverbs/pureverbs/tests/rig"
 	"github.com/pureverbs/pureverbs/uverbs/verbstest"
 )
@@ -261,4 +262,21 @@ func TestClientWaitsForServer(t *testing.T) {
 	client.Wait = rig.Patience
 	serverErr, clientErr := runSides(t, server, client)
 	rig.OK(t, serverErr, clientErr)
+}
+
+func TestTimedRunThatMovesNothing(t *testing.T) {
+	for _, latency := range []bool{false, true} {
+		server, client := newSides(t, Test{Read, latency}, false, func(o *Options) { o.Duration = 100 * time.Millisecond })
+		client.host.SetDelay(time.Hour)
+		_, err := runSides(t, server, client)
+		says(t, err, "nothing completed in 100ms")
+	}
+}
+
+func TestCMPeerThatTakesNoMessage(t *testing.T) {
+	server, client := newSides(t, Test{Verb: Write}, false, func(o *Options) { o.CM, o.Timeout = true, 300*time.Millisecond })
+	l, err := rdmacm.Listen(":18515", rdmacm.Options{Host: server.Host})
+	rig.OK(t, err)
+	defer l.Close()
+	says(t, client.start(t.Context())(), "before sending its version")
 }
