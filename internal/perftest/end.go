@@ -14,8 +14,8 @@ import (
 // and the peer become known.
 type end struct {
 	Options
-	control    *control
-	peerIsOurs bool
+	control *control
+	dialect
 	page, line int // the larger of the two hosts' page and cache line sizes
 
 	dev     *uverbs.Context

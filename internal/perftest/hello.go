@@ -28,19 +28,26 @@ const (
 
 var versionPattern = regexp.MustCompile(`^(\d+\.\d+)( pv[1-9])?`)
 
-// parseVersion reports whether the peer is pureverbs, or why it will not do.
-func parseVersion(b []byte) (ours bool, err error) {
+// A dialect is what the peer's version says of how to talk to it.
+type dialect struct {
+	peerIsOurs bool
+	wideKeys   bool // perftest 26.04 has a word more in a binary key, whatever its peer is
+}
+
+// parseVersion returns the peer's dialect, or why the peer will not do.
+func parseVersion(b []byte) (dialect, error) {
 	m := versionPattern.FindSubmatch(b)
 	if m == nil {
-		return false, fmt.Errorf("the peer is not perftest: it sent %+q in place of a version; check the address and -p", b)
+		return dialect{}, fmt.Errorf("the peer is not perftest: it sent %+q in place of a version; check the address and -p", b)
 	}
-	switch number, _ := strconv.ParseFloat(string(m[1]), 64); {
+	number, _ := strconv.ParseFloat(string(m[1]), 64)
+	switch {
 	case number < 5.70:
-		return false, fmt.Errorf("the peer is perftest version %s, which is too old: it needs 5.70 or later", m[1])
+		return dialect{}, fmt.Errorf("the peer is perftest version %s, which is too old: it needs 5.70 or later", m[1])
 	case number == 6.28:
-		return false, errors.New("the peer is perftest 26.01 (version 6.28), which cannot talk to other releases: use 25.10 or earlier, or 26.04 or later")
+		return dialect{}, errors.New("the peer is perftest 26.01 (version 6.28), which cannot talk to other releases: use 25.10 or earlier, or 26.04 or later")
 	}
-	return m[2] != nil, nil
+	return dialect{peerIsOurs: m[2] != nil, wideKeys: number >= 6.29}, nil
 }
 
 func padded(s string, size int) []byte {
@@ -55,7 +62,7 @@ func (e *end) hello() error {
 	if err != nil {
 		return err
 	}
-	if e.peerIsOurs, err = parseVersion(b); err != nil {
+	if e.dialect, err = parseVersion(b); err != nil {
 		return err
 	}
 	if e.peerIsOurs {

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -19,6 +20,9 @@ type key struct {
 	GID                        uverbs.GID
 	SRQ, GIDIndex              uint32
 }
+
+// A wide binary key has an address that we have no use for, between Addr and GID.
+const wideAt, wideBy = 32, 8
 
 // The sizes of a key as text, without and with a GID.
 const (
@@ -64,7 +68,7 @@ func parseKey(b []byte) (k key, err error) {
 func (e *end) swapKey(own key) (peer key, err error) {
 	const what = "its keys"
 	if e.CM {
-		return swapBinary(e.control, what, own)
+		return e.swapBinaryKey(own, what)
 	}
 	b, err := e.control.exchange(own.text(e.withGID), func() ([]byte, error) {
 		b, err := e.control.read(shortKeySize, what)
@@ -86,6 +90,22 @@ func (e *end) swapKey(own key) (peer key, err error) {
 	return peer, nil
 }
 
+func (e *end) swapBinaryKey(own key, what string) (peer key, err error) {
+	b, err := binary.Append(nil, binary.BigEndian, own)
+	if err != nil {
+		return peer, err
+	}
+	var extra []byte
+	if e.wideKeys {
+		extra = make([]byte, wideBy)
+	}
+	if b, err = e.control.swap(slices.Insert(b, wideAt, extra...), what); err != nil {
+		return peer, err
+	}
+	_, err = binary.Decode(slices.Delete(b, wideAt, wideAt+len(extra)), binary.BigEndian, &peer)
+	return peer, err
+}
+
 // barrier returns once the peer has come as far.
 func (e *end) barrier() error {
 	_, err := e.swapKey(e.lanes[0].own)
@@ -93,7 +113,7 @@ func (e *end) barrier() error {
 }
 
 // swapBinary swaps values of a fixed size, in big-endian order.
-func swapBinary[T key | tally | uint32 | uint64](c *control, what string, own T) (peer T, err error) {
+func swapBinary[T tally | uint32 | uint64](c *control, what string, own T) (peer T, err error) {
 	b, err := binary.Append(nil, binary.BigEndian, own)
 	if err != nil {
 		return peer, err

@@ -1,12 +1,16 @@
 package perftest
 
 import (
-	"encoding/binary"
+	"bytes"
+	"encoding/hex"
+	"io"
 	"math"
+	"net"
 	"strconv"
 	"strings"
 	"testing"
 
+	"github.com/pureverbs/pureverbs/tests/rig"
 	"github.com/pureverbs/pureverbs/uverbs"
 )
 
@@ -23,8 +27,22 @@ func TestKeyForms(t *testing.T) {
 	if k, err := parseKey([]byte(longKey)); k != sampleKey || err != nil {
 		t.Errorf("got %+v, %v", k, err)
 	}
-	if size := binary.Size(sampleKey); size != 56 {
-		t.Errorf("the binary form has %d bytes", size)
+}
+
+func TestBinaryKeyFollowsTheVersion(t *testing.T) {
+	const head, tail = "00000001" + "00000080" + "00000011" + "00abcdef" + "000002f3" + "00000000" + "00007f0000001000", "00000000000000000000ffffc0000201" + "0000000000000000"
+	for version, want := range map[string]string{"6.06": head + tail, "6.27": head + tail, "6.29": head + "0000000000000000" + tail} {
+		d, err := parseVersion(padded(version, versionSize))
+		rig.OK(t, err)
+		own, peer := net.Pipe()
+		var sent bytes.Buffer
+		go func() { _, _ = io.Copy(peer, io.TeeReader(peer, &sent)) }()
+		e := &end{Options: Options{CM: true}, dialect: d, control: newControl(t.Context(), own, true, 0)}
+		got, err := e.swapKey(sampleKey)
+		rig.OK(t, err, e.close())
+		if got != sampleKey || hex.EncodeToString(sent.Bytes()) != want {
+			t.Errorf("%s: sent %x, and read it back as %+v", version, sent.Bytes(), got)
+		}
 	}
 }
 
@@ -62,9 +80,9 @@ func FuzzGreeting(f *testing.F) {
 		f.Add([]byte(seed))
 	}
 	f.Fuzz(func(t *testing.T, b []byte) {
-		ours, err := parseVersion(b)
+		d, err := parseVersion(b)
 		checkPrintable(t, err)
-		if ours && !strings.Contains(string(b), " pv") {
+		if d.peerIsOurs && !strings.Contains(string(b), " pv") {
 			t.Errorf("%q was taken for ours", b)
 		}
 		checkPrintable(t, o.terms().compare(b))
