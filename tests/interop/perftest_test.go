@@ -153,7 +153,7 @@ func TestPerftestFailures(t *testing.T) {
 		rig.Eventually(t, "the kernel holds what it did before", func() bool { return toolOutput(t, "rdma resource") == before })
 	})
 	t.Run("limits", func(t *testing.T) {
-		startTool(t, ourPerftest+"ib_write_bw --use_hugepages -s 1G").wants(1, "huge pages")
+		startTool(t, ourPerftest+"ib_write_bw --use_hugepages -s 8M -q 64").wants(1, "huge pages")
 		startTool(t, ourPerftest+"ib_read_bw -o 250").wants(1, "the limit of rxe0 is 128")
 	})
 }
