@@ -11,12 +11,15 @@ type WC struct {
 	Status Status
 	Op     Opcode // of the request; OpRecv or OpRecvWrite for a receive
 	Flags  WCFlags
-	_      uint8
+	SL     uint8  // of a datagram on InfiniBand: the service level
 	QPN    uint32 // the local QP
-	Len    uint32 // the bytes that a receive, read or atomic got; otherwise 0
-	Imm    uint32 // immediate data in host order, with the flag HasImm
+	Len    uint32 // the bytes that a receive, read or atomic got, with a datagram's header; otherwise 0
+	Imm    uint32 // with the flag HasImm, immediate data in host order; with Invalidated, the key
 
-	VendorErr uint32 // the device's own code for a failure
+	SrcQPN    uint32 // of a datagram: the sender's QP
+	SrcLID    uint16 // of a datagram on InfiniBand: the sender's port
+	VendorErr uint16 // the device's own code for a failure
+	Timestamp uint64 // on a CQ with Timestamps: the device's clock, in its ticks
 }
 
 // WCFlags describe a completion.
@@ -24,8 +27,10 @@ type WCFlags uint8
 
 // The flags of a completion.
 const (
-	Received WCFlags = 1 << iota // it is from a receive queue
-	HasImm                       // Imm holds the sender's immediate data
+	Received    WCFlags = 1 << iota // it is from a receive queue
+	HasImm                          // Imm holds the sender's immediate data
+	Invalidated                     // the sender has revoked our window whose key is in Imm
+	HasHeader                       // the first 40 bytes of a datagram hold its network header
 )
 
 // Err returns nil if the request succeeded, and otherwise its [Status].
@@ -54,6 +59,12 @@ func (c WC) String() string {
 	}
 	if c.Flags&HasImm != 0 {
 		s += fmt.Sprintf(", immediate %#x", c.Imm)
+	}
+	if c.Flags&Invalidated != 0 {
+		s += fmt.Sprintf(", invalidated key %#x", c.Imm)
+	}
+	if c.SrcQPN != 0 {
+		s += fmt.Sprintf(", from QP %d", c.SrcQPN)
 	}
 	return s
 }

@@ -1,6 +1,7 @@
 package provider
 
 import (
+	"errors"
 	"io/fs"
 	"syscall"
 
@@ -24,7 +25,8 @@ var (
 	ErrTooManySGEs = cause.New(syscall.ENOMEM, "too many SGEs")
 	// ErrInlineTooLong means that inline data is longer than its queue takes.
 	ErrInlineTooLong = cause.New(syscall.ENOMEM, "inline data is too long")
-	// ErrTooLong means that the Bufs of a request add up to 2 GiB or more.
+	// ErrTooLong means that the Bufs of a request add up to 2 GiB or more, or
+	// for a datagram to more than the port's MTU.
 	ErrTooLong = cause.New(syscall.EMSGSIZE, "message is too long: it must be shorter than 2 GiB")
 	// ErrMisaligned means that an atomic's remote address is not a multiple of 8.
 	ErrMisaligned = cause.New(syscall.EINVAL, "misaligned atomic: the remote address must be a multiple of 8")
@@ -38,6 +40,8 @@ var (
 	ErrWrongPD = cause.New(syscall.EINVAL, "the Buf's MR is in another PD than the QP: register the memory in the QP's PD")
 	// ErrReadOnly means that the device would write to an MR without LocalWrite.
 	ErrReadOnly = cause.New(syscall.EACCES, "the Buf's MR is read-only: receives, reads and atomics need LocalWrite access")
+	// ErrRemoved means that the device has been removed, or has failed for good.
+	ErrRemoved = cause.New(errors.Join(syscall.ENODEV, syscall.EIO), "the RDMA device was removed, or has failed: close its context, and open it again when it is back")
 	// ErrOverrun means that a CQ was full when a completion arrived. The CQ is
 	// of no further use.
 	ErrOverrun = cause.New(syscall.EOVERFLOW, "CQ overrun: completions were lost because the CQ is too small for its QPs; "+

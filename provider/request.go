@@ -8,13 +8,16 @@ type Opcode uint8
 // The operations. The zero Opcode is none of them, and is what a failed
 // completion has.
 const (
-	OpSend        Opcode = iota + 1 // consumes a receive at the peer
-	OpSendImm                       // a send that also carries Imm
-	OpWrite                         // the peer's program sees no completion
-	OpWriteImm                      // a write that consumes a receive to deliver Imm
-	OpRead                          // from Remote into the Bufs
-	OpCompareSwap                   // stores Swap at Remote if Compare is there
-	OpFetchAdd                      // adds Add at Remote
+	OpSend           Opcode = iota + 1 // consumes a receive at the peer
+	OpSendImm                          // a send that also carries Imm
+	OpSendInvalidate                   // a send that also revokes the peer's window with the key Remote.Key
+	OpBind                             // of a memory window; not for a SendWR
+	OpInvalidate                       // of a memory window; not for a SendWR
+	OpWrite                            // the peer's program sees no completion
+	OpWriteImm                         // a write that consumes a receive to deliver Imm
+	OpRead                             // from Remote into the Bufs
+	OpCompareSwap                      // stores Swap at Remote if Compare is there
+	OpFetchAdd                         // adds Add at Remote
 )
 
 // The operations that only a completion has.
@@ -26,6 +29,7 @@ const (
 var opcodeNames = map[Opcode]string{
 	OpSend: "send", OpSendImm: "send with immediate", OpWrite: "write", OpWriteImm: "write with immediate",
 	OpRead: "read", OpCompareSwap: "compare-and-swap", OpFetchAdd: "fetch-and-add",
+	OpSendInvalidate: "send with invalidate", OpBind: "bind", OpInvalidate: "invalidate",
 	OpRecv: "receive", OpRecvWrite: "receive of a write",
 }
 
@@ -67,6 +71,7 @@ type SendWR struct {
 	Inline []byte
 
 	Remote        Remote // of a write, read or atomic
+	To            Dest   // of a send on a UD QP
 	Compare, Swap uint64 // of OpCompareSwap
 	Add           uint64 // of OpFetchAdd
 }

@@ -9,6 +9,8 @@ type (
 	Buf = provider.Buf
 	// A Remote is an address and a key in a peer's memory, from [MR.Remote].
 	Remote = provider.Remote
+	// A Dest is where a datagram goes, from [AH.Dest].
+	Dest = provider.Dest
 	// A SendWR is a request for [SendQueue.Post]. See [provider.SendWR] for its
 	// fields.
 	SendWR = provider.SendWR
@@ -27,15 +29,18 @@ type (
 
 // The operations of requests and completions.
 const (
-	OpSend        = provider.OpSend
-	OpSendImm     = provider.OpSendImm
-	OpWrite       = provider.OpWrite
-	OpWriteImm    = provider.OpWriteImm
-	OpRead        = provider.OpRead
-	OpCompareSwap = provider.OpCompareSwap
-	OpFetchAdd    = provider.OpFetchAdd
-	OpRecv        = provider.OpRecv      // a send arrived
-	OpRecvWrite   = provider.OpRecvWrite // a write with immediate data arrived
+	OpSend           = provider.OpSend
+	OpSendImm        = provider.OpSendImm
+	OpSendInvalidate = provider.OpSendInvalidate
+	OpBind           = provider.OpBind       // of a memory window
+	OpInvalidate     = provider.OpInvalidate // likewise
+	OpWrite          = provider.OpWrite
+	OpWriteImm       = provider.OpWriteImm
+	OpRead           = provider.OpRead
+	OpCompareSwap    = provider.OpCompareSwap
+	OpFetchAdd       = provider.OpFetchAdd
+	OpRecv           = provider.OpRecv      // a send arrived
+	OpRecvWrite      = provider.OpRecvWrite // a write with immediate data arrived
 )
 
 // The flags of a request.
@@ -47,8 +52,10 @@ const (
 
 // The flags of a completion.
 const (
-	Received = provider.Received // it is from a receive queue
-	HasImm   = provider.HasImm   // Imm is set
+	Received    = provider.Received    // it is from a receive queue
+	HasImm      = provider.HasImm      // Imm is set
+	Invalidated = provider.Invalidated // the sender has revoked our window whose key is in Imm
+	HasHeader   = provider.HasHeader   // a datagram's network header leads its receive
 )
 
 // The outcomes of a request.
@@ -79,7 +86,7 @@ var (
 	ErrUnsignaled    = provider.ErrUnsignaled    // the send queue could never drain; signal this request
 	ErrTooManySGEs   = provider.ErrTooManySGEs   // more Bufs than the QP takes
 	ErrInlineTooLong = provider.ErrInlineTooLong // more inline data than the QP takes
-	ErrTooLong       = provider.ErrTooLong       // 2 GiB or more
+	ErrTooLong       = provider.ErrTooLong       // 2 GiB or more; for a datagram, more than the MTU
 	ErrMisaligned    = provider.ErrMisaligned    // an atomic's address is not a multiple of 8
 	ErrQPState       = provider.ErrQPState       // the QP's state does not allow the call
 	ErrBadRequest    = provider.ErrBadRequest    // the request's fields contradict each other
@@ -87,4 +94,5 @@ var (
 	ErrWrongPD       = provider.ErrWrongPD       // a Buf's MR is in another PD
 	ErrReadOnly      = provider.ErrReadOnly      // a Buf to be filled lacks LocalWrite
 	ErrOverrun       = provider.ErrOverrun       // the CQ was too small, and lost completions
+	ErrRemoved       = provider.ErrRemoved       // the device is gone; see [Context]
 )

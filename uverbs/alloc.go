@@ -3,7 +3,6 @@ package uverbs
 import (
 	"github.com/pureverbs/pureverbs/internal/cause"
 	"github.com/pureverbs/pureverbs/internal/pages"
-	"github.com/pureverbs/pureverbs/mmio"
 )
 
 // Pages is a choice of page size. A card caches a limited number of page addresses,
@@ -31,6 +30,8 @@ type AllocOptions struct {
 	Pages Pages
 	// NearDevice binds the memory to the device's NUMA node, if it has one.
 	NearDevice bool
+	// IOVA, if set, is as in [PD.RegisterAt], and a multiple of the page size.
+	IOVA *uint64
 }
 
 // Alloc registers size zeroed bytes, page-aligned and off the Go heap. They
@@ -46,7 +47,7 @@ func (pd *PD) AllocWith(size int, access Access, opts AllocOptions) (*MR, error)
 	if err != nil {
 		return nil, pd.ctx.fail(opRegister, err)
 	}
-	mr, err := pd.register(block, mmio.Address(block.Bytes), access)
+	mr, err := pd.register(block, opts.IOVA, access)
 	if err != nil {
 		_ = block.Free()
 	}

@@ -86,7 +86,7 @@ func (qp *QP) chooseLocal() error {
 	return nil
 }
 
-// Connect takes the QP from Reset or Init to RTS, opposite the QP whose Endpoint
+// Connect takes an RC or UC QP from Reset or Init to RTS, opposite the QP whose Endpoint
 // is peer. The peer must call Connect too; a request sent before it has is sent
 // again, within the limits of opts. The peer may do whatever the PD's MRs allow.
 //
@@ -94,27 +94,48 @@ func (qp *QP) chooseLocal() error {
 // port that is not active, Connect fails with [ErrPortDown].
 func (qp *QP) Connect(peer Endpoint, opts ConnectOptions) error {
 	return qp.do("connect QP", func() error {
-		if qp.state > StateInit {
-			return cause.Newf(ErrQPState, "the QP is in %v: Reset it before connecting it again", qp.state)
+		if err := cmp.Or(qp.needs(RC), qp.checkIdle()); err != nil {
+			return err
 		}
 		attr, err := qp.plan(&peer, &opts)
 		if err != nil {
 			return err
 		}
-		from, chosen := qp.state, qp.local
-		for _, step := range [][2]QPState{{StateReset, StateInit}, {StateInit, StateRTR}, {StateRTR, StateRTS}} {
-			mask, _, _ := ib.Transition(qp.qpType, uint8(step[0]), uint8(step[1]))
-			attr.State = step[1]
-			if err := qp.modify(&attr, QPMask(mask)|AttrState); err != nil {
-				if from == StateReset { // leave it as it was, for another try
-					err = errors.Join(err, qp.reset())
-					qp.local = chosen
-				}
-				return err
-			}
-		}
-		return nil
+		return qp.climb(attr)
 	})
+}
+
+func (qp *QP) checkIdle() error {
+	if qp.state > StateInit {
+		return cause.Newf(ErrQPState, "the QP is in %v: Reset it before connecting it again", qp.state)
+	}
+	return nil
+}
+
+// climb takes the QP to RTS, with the attributes that each step needs.
+func (qp *QP) climb(attr QPAttr) error {
+	from, chosen := qp.state, qp.local
+	for _, step := range [][2]QPState{{StateReset, StateInit}, {StateInit, StateRTR}, {StateRTR, StateRTS}} {
+		mask, _, _ := ib.Transition(qp.qpType, uint8(step[0]), uint8(step[1]))
+		attr.State = step[1]
+		if err := qp.modify(&attr, QPMask(mask)|AttrState); err != nil {
+			if from == StateReset { // leave it as it was, for another try
+				err = errors.Join(err, qp.reset())
+				qp.local = chosen
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+func (own *local) pathTo(peer *Endpoint, opts *ConnectOptions) Path {
+	p := Path{Port: own.port, LID: peer.LID, SL: opts.SL}
+	// Within an InfiniBand subnet, the LID is enough.
+	if own.needsGID || peer.LID == 0 || peer.GID.Addr().IsMulticast() {
+		p.GID, p.GIDIndex, p.HopLimit, p.TrafficClass = peer.GID, own.gidIndex, cmp.Or(opts.HopLimit, 64), opts.TrafficClass
+	}
+	return p
 }
 
 // plan returns the attributes of a connection, checked.
@@ -136,19 +157,16 @@ func (qp *QP) plan(peer *Endpoint, opts *ConnectOptions) (attr QPAttr, err error
 	}
 	attr = QPAttr{
 		Access: RemoteRead | RemoteWrite, Port: own.port,
-		Path: Path{Port: own.port, LID: peer.LID, SL: opts.SL},
+		Path: own.pathTo(peer, opts),
 		MTU:  min(own.MTU, cmp.Or(peer.MTU, own.MTU)), DestQPN: peer.QPN, RecvPSN: peer.PSN, SendPSN: own.PSN,
 		ReadDepth: cmp.Or(opts.ReadDepth, depth), PeerReadDepth: own.ReadDepth,
 		AckTimeout: cmp.Or(opts.AckTimeout, ib.AckTimeoutOf(16)), Retries: max(cmp.Or(opts.Retries, 6), 0),
 		RNRTimer: cmp.Or(opts.RNRTimer, ib.RNRTimerOf(12)), RNRRetries: max(cmp.Or(opts.RNRRetries, 7), 0),
 	}
-	if c.limits.Atomics != AtomicNone {
+	if qp.opts.Type == UC {
+		attr.Access = RemoteWrite
+	} else if c.limits.Atomics != AtomicNone {
 		attr.Access |= RemoteAtomic
-	}
-	// Within an InfiniBand subnet, the LID is enough.
-	if own.needsGID || peer.LID == 0 {
-		p := &attr.Path
-		p.GID, p.GIDIndex, p.HopLimit, p.TrafficClass = peer.GID, own.gidIndex, cmp.Or(opts.HopLimit, 64), opts.TrafficClass
 	}
 	if opts.PKey != 0 {
 		if attr.PKeyIndex, err = c.findPKey(own.port, opts.PKey); err != nil {

@@ -17,6 +17,10 @@ import (
 )
 
 // A Context is an open device. It is safe for concurrent use.
+//
+// If the device is removed or fails, the Context lets go of it. Requests that were
+// outstanding complete as [Flushed], and then every call gives [ErrRemoved]. The memory
+// of its MRs stays valid until the Context is closed.
 type Context struct {
 	device Device
 	file   kernel.File
@@ -26,16 +30,20 @@ type Context struct {
 	events     kernel.EventFile
 	eventsFD   uint32
 	eventsDone chan struct{}
+	unread     eventQueue
+	unwatch    func()
 
 	// life is read-locked by every call on the control path and locked by Close,
 	// so that no command runs on a descriptor that has been given to another file.
-	life   sync.RWMutex
-	closed bool
+	life  sync.RWMutex
+	ended error // errContextClosed or ErrRemoved
 
 	mu      sync.Mutex // guards the tree of objects; never held over a command
 	objects map[uint64]*object
 	lastID  uint64
 }
+
+var errContextClosed = cause.New(ErrClosed, "the context is closed")
 
 // Open opens the device; the caller must close the Context. If we have no
 // provider for its driver, the error matches errors.ErrUnsupported.
@@ -49,6 +57,11 @@ func (d Device) Open() (*Context, error) {
 			_ = c.file.Close()
 		}
 		return nil, &OpError{"open", d.Name, err}
+	}
+	c.life.Lock()
+	defer c.life.Unlock()
+	if c.unwatch = func() {}; d.info.DriverID == abi.RDMA_DRIVER_RXE {
+		c.unwatch = kernel.Watch(d.host.kernel(), d.info, c.abandon)
 	}
 	go c.readEvents()
 	return c, nil
@@ -106,31 +119,53 @@ func (c *Context) Device() Device { return c.device }
 func (c *Context) Close() error {
 	c.life.Lock()
 	defer c.life.Unlock()
-	if c.closed {
-		return nil
+	var err error
+	switch c.ended { //nolint:errorlint // these very values
+	case ErrRemoved:
+		err = c.freeAbandoned()
+	case nil:
+		c.stopEvents()
+		for _, o := range c.inCloseOrder() {
+			err = errors.Join(err, o.destroy(true))
+		}
+		c.driver.Free()
+		err = errors.Join(err, c.file.Close())
 	}
-	c.closed = true
-	errs := []error{c.events.Close()}
-	<-c.eventsDone
+	c.ended, c.objects = errContextClosed, nil
+	c.unread.close(c.ended)
+	return c.fail("close", err)
+}
 
-	// An object is newer than those that it depends on.
-	for _, id := range slices.Backward(slices.Sorted(maps.Keys(c.objects))) {
-		errs = append(errs, c.objects[id].destroy(true))
+func (c *Context) stopEvents() {
+	c.unwatch()
+	_ = c.events.Close() // fails only if it is closed
+	<-c.eventsDone
+}
+
+// inCloseOrder lists the objects, each before those that it depends on. Those are
+// older, except what a window is bound to.
+func (c *Context) inCloseOrder() []*object {
+	rank := func(o *object) uint64 {
+		if _, ok := o.owner.(*MW); ok {
+			return o.id + c.lastID
+		}
+		return o.id
 	}
-	c.driver.Free()
-	errs = append(errs, c.file.Close())
-	c.objects = nil
-	return c.fail("close", errors.Join(errs...))
+	return slices.SortedFunc(maps.Values(c.objects), func(a, b *object) int { return cmp.Compare(rank(b), rank(a)) })
 }
 
 // do runs one call of the control path, and names it in the error.
 func (c *Context) do(op string, call func() error) error {
 	c.life.RLock()
 	defer c.life.RUnlock()
-	if c.closed {
-		return c.fail(op, cause.New(ErrClosed, "the context is closed"))
+	if c.ended != nil {
+		return c.fail(op, c.ended)
 	}
-	return c.fail(op, call())
+	err := call()
+	if err == syscall.EIO { //nolint:errorlint // the kernel's bare answer, until the event has been read
+		err = ErrRemoved
+	}
+	return c.fail(op, err)
 }
 
 func (c *Context) fail(op string, err error) error {

@@ -32,6 +32,9 @@ type CQOptions struct {
 	// that has not been paying, and at most half of GOMAXPROCS goroutines, or one,
 	// spin at a time.
 	Spin time.Duration
+	// Timestamps gives each good completion the time at which the device made it: see
+	// [Context.Time]. Without DeviceAttr.ClockKHz, the error matches errors.ErrUnsupported.
+	Timestamps bool
 }
 
 // A CQ is a completion queue. Poll and Wait are for one goroutine at a time;
@@ -59,6 +62,9 @@ func (c *Context) CreateCQ(opts CQOptions) (*CQ, error) {
 		if opts.Spin < 0 {
 			return cause.Newf(ErrInvalid, "Spin is negative: %v", opts.Spin)
 		}
+		if opts.Timestamps && c.limits.ClockKHz == 0 {
+			return lacks("completion timestamps")
+		}
 		var channel abi.CreateCompChannelResp
 		err = c.file.Ioctl(c.write(abi.IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, abi.Bytes(new(abi.CreateCompChannel)), abi.Bytes(&channel)))
 		if err != nil {
@@ -80,7 +86,7 @@ func (c *Context) CreateCQ(opts CQOptions) (*CQ, error) {
 
 func (cq *CQ) build(opts CQOptions, channel uint32) (err error) {
 	c := cq.ctx
-	spec := driver.CQSpec{Size: uint32(cmp.Or(opts.Size, 1024))}
+	spec := driver.CQSpec{Size: uint32(cmp.Or(opts.Size, 1024)), Timestamps: opts.Timestamps}
 	created := false
 	cq.driver, err = c.driver.CreateCQ(&spec, func(in, out []byte) error {
 		var size uint32
@@ -94,6 +100,9 @@ func (cq *CQ) build(opts CQOptions, channel uint32) (err error) {
 			In(abi.UVERBS_ATTR_CREATE_CQ_COMP_VECTOR, abi.Bytes(&vector)).
 			Handle(abi.UVERBS_ATTR_CREATE_CQ_EVENT_FD, c.eventsFD).
 			DriverData(in, out)
+		if opts.Timestamps {
+			create.In(abi.UVERBS_ATTR_CREATE_CQ_FLAGS, abi.Bytes(new(uint32(abi.IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION))))
+		}
 		err := c.file.Ioctl(create)
 		created, cq.handle, spec.Handle = err == nil, create.Created(), create.Created()
 		return err
@@ -116,8 +125,8 @@ func (cq *CQ) Size() int { return cq.size }
 
 // Poll moves up to len(wcs) completions into wcs, and returns their count. It
 // does not block or allocate. A request that failed is a completion like any
-// other: check each with WC.Err. The error is [ErrClosed] or [ErrOverrun], and
-// lasts.
+// other: check each with WC.Err. The error is [ErrClosed], [ErrOverrun] or
+// [ErrRemoved], and lasts.
 //
 // A goroutine that spins on Poll holds its CPU. Unless it has one to itself, call
 // runtime.Gosched now and then, or use [CQ.Wait].

@@ -49,7 +49,8 @@ type DeviceAttr struct {
 	Flags                               uint64 // abi.IB_UVERBS_DEVICE_*
 	PageSizes                           uint64 // a bit for each size that it can map
 	Atomics                             AtomicCap
-	AckDelay                            uint8 // the most that it delays an ACK is 4.096 µs << AckDelay
+	AckDelay                            uint8  // the most that it delays an ACK is 4.096 µs << AckDelay
+	ClockKHz                            uint64 // the rate of completion timestamps; 0 if it has none
 	MaxMRSize                           uint64
 	MaxPDs, MaxMRs, MaxMWs, MaxAHs      int
 	MaxCQs, MaxCQSize                   int
@@ -82,13 +83,16 @@ func (c *Context) queryDevice() (DeviceAttr, error) {
 	if err := c.file.Ioctl(c.write(op, abi.Bytes(new(abi.ExQueryDevice)), abi.Bytes(&resp)).DriverData(nil, c.driver.Reply(op))); err != nil {
 		return DeviceAttr{}, err
 	}
+	if resp.TimestampMask == 0 {
+		resp.HcaCoreClock = 0
+	}
 	r := &resp.Base
 	return DeviceAttr{
 		GUID: GUID(bits.ReverseBytes64(r.NodeGUID)), SystemGUID: GUID(bits.ReverseBytes64(r.SysImageGUID)),
 		VendorID: r.VendorID, PartID: r.VendorPartID, HardwareVersion: r.HwVer,
 		Ports: int(r.PhysPortCnt), Flags: resp.DeviceCapFlagsEx | uint64(r.DeviceCapFlags),
 		PageSizes: r.PageSizeCap, Atomics: AtomicCap(r.AtomicCap), AckDelay: r.LocalCaAckDelay,
-		MaxMRSize: r.MaxMRSize, MaxPDs: int(r.MaxPD), MaxMRs: int(r.MaxMR), MaxMWs: int(r.MaxMW), MaxAHs: int(r.MaxAH),
+		ClockKHz: resp.HcaCoreClock, MaxMRSize: r.MaxMRSize, MaxPDs: int(r.MaxPD), MaxMRs: int(r.MaxMR), MaxMWs: int(r.MaxMW), MaxAHs: int(r.MaxAH),
 		MaxCQs: int(r.MaxCQ), MaxCQSize: int(r.MaxCQE), MaxQPs: int(r.MaxQP), MaxQPDepth: int(r.MaxQPWR),
 		MaxSGEs: int(r.MaxSGE), MaxReadSGEs: int(r.MaxSGERd),
 		MaxSRQs: int(r.MaxSRQ), MaxSRQDepth: int(r.MaxSRQWR), MaxSRQSGEs: int(r.MaxSRQSGE), MaxPKeys: int(r.MaxPkeys),

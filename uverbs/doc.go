@@ -5,6 +5,10 @@
 // exchanging their [Endpoint]s. Requests go on a QP's [SendQueue] and
 // [RecvQueue], and their outcomes arrive on a [CQ].
 //
+// Beyond that there are unreliable QPs ([QPType]) with address handles ([AH]) and
+// multicast, shared receive queues ([SRQ]), memory windows ([MW]), and asynchronous
+// events ([Context.Event]). What a device lacks gives errors.ErrUnsupported.
+//
 // # Concurrency
 //
 // Everything that creates, queries, modifies or closes is safe from any

@@ -6,6 +6,7 @@ import (
 
 	"github.com/pureverbs/pureverbs/internal/cause"
 	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/internal/pages"
 )
 
 // The errors of the control path; test for them with errors.Is. Each also
@@ -24,6 +25,9 @@ var (
 	ErrInUse = cause.New(syscall.EBUSY, "object is in use")
 	// ErrEmptyBuffer means that there are no bytes to register.
 	ErrEmptyBuffer = cause.New(syscall.EINVAL, "cannot register an empty buffer")
+	// ErrLockedMemory means that the process may pin no more memory. The text gives the
+	// limit, and how to raise it.
+	ErrLockedMemory = pages.ErrLockedMemory
 	// ErrLimit means that a value is beyond what the device allows. The text
 	// names the limit.
 	ErrLimit = driver.ErrLimit

@@ -1,33 +1,194 @@
 package uverbs
 
-import "github.com/pureverbs/pureverbs/abi"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"sync"
 
-// eventCQError is IB_EVENT_CQ_ERR, which a device raises when a CQ overruns.
-const eventCQError = 0
+	"github.com/pureverbs/pureverbs/abi"
+)
 
-// readEvents takes the context's asynchronous events until it is closed.
+// An EventType is a kind of asynchronous event, numbered as enum ibv_event_type.
+type EventType uint8
+
+// The types of event.
+const (
+	EventCQError          EventType = 0 // the CQ overran; Poll now gives ErrOverrun
+	EventQPFatal          EventType = 1 // the QP failed with no request to report it on
+	EventQPRequestError   EventType = 2 // likewise, on an invalid request from the peer
+	EventQPAccessError    EventType = 3 // likewise, on a request that broke a key or its bounds
+	EventEstablished      EventType = 4 // a QP in RTR has had its first packet
+	EventSQDrained        EventType = 5
+	EventPathMigrated     EventType = 6
+	EventPathMigrateError EventType = 7
+	EventDeviceFatal      EventType = 8 // the device is gone; every call now gives ErrRemoved
+	EventPortActive       EventType = 9
+	EventPortError        EventType = 10 // the link is down
+	EventLIDChange        EventType = 11
+	EventPKeyChange       EventType = 12
+	EventSMChange         EventType = 13
+	EventSRQError         EventType = 14
+	EventSRQLimit         EventType = 15 // see SRQ.SetLimit
+	EventLastReceive      EventType = 16 // a QP that has failed will take no more from its SRQ
+	EventReregister       EventType = 17 // the subnet manager has forgotten the port's groups
+	EventGIDChange        EventType = 18
+)
+
+// String returns the type's name in plain words.
+func (t EventType) String() string {
+	return nameOf(uint8(t), "CQ error", "QP fatal error", "QP request error", "QP access error", "communication established",
+		"send queue drained", "path migrated", "path migration error", "device fatal error", "port active", "port error",
+		"LID change", "P_Key change", "subnet manager change", "SRQ error", "SRQ limit reached", "last receive reached",
+		"reregistration requested", "GID change")
+}
+
+// An Event is something that happened outside any request. At most one of QP, CQ, SRQ
+// and Port is set. The object may have been closed since.
+type Event struct {
+	Type EventType
+	QP   *QP
+	CQ   *CQ
+	SRQ  *SRQ
+	Port int
+	// Lost counts the events just before this one that were dropped unread.
+	Lost int
+}
+
+// String gives the type, and what it happened to.
+func (e Event) String() string {
+	switch {
+	case e.QP != nil:
+		return fmt.Sprintf("%v on %v", e.Type, e.QP)
+	case e.CQ != nil:
+		return fmt.Sprintf("%v on %v", e.Type, e.CQ)
+	case e.SRQ != nil:
+		return fmt.Sprintf("%v on %v", e.Type, e.SRQ)
+	case e.Port != 0:
+		return fmt.Sprintf("%v on port %d", e.Type, e.Port)
+	}
+	return e.Type.String()
+}
+
+const maxEvents = 1024
+
+// An eventQueue holds the newest events that have not been read.
+type eventQueue struct {
+	mu      sync.Mutex
+	events  []Event
+	changed chan struct{} // nil unless somebody waits
+	end     error
+}
+
+func (q *eventQueue) push(e Event) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.events = append(q.events, e); len(q.events) > maxEvents {
+		q.events[1].Lost += q.events[0].Lost + 1
+		q.events = q.events[1:]
+	}
+	q.wake()
+}
+
+func (q *eventQueue) close(err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.end = err
+	q.wake()
+}
+
+func (q *eventQueue) wake() {
+	if q.changed != nil {
+		close(q.changed)
+		q.changed = nil
+	}
+}
+
+// pop returns an event, the reason why there will be none, or a channel to wait on.
+func (q *eventQueue) pop() (e Event, wait <-chan struct{}, err error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(q.events) > 0 {
+		e, q.events = q.events[0], q.events[1:]
+		return e, nil, nil
+	}
+	if q.end != nil {
+		return e, nil, q.end
+	}
+	if q.changed == nil {
+		q.changed = make(chan struct{})
+	}
+	return e, q.changed, nil
+}
+
+// Event returns the oldest event not yet read, and parks the goroutine until there is
+// one. It returns ctx.Err() if ctx ends first. After the last event of a context that
+// is closed, or whose device is gone, it returns [ErrClosed] or [ErrRemoved].
+//
+// Events need no acknowledgement, and nobody has to read them: the newest 1,024 are
+// kept. Each goes to one caller.
+func (c *Context) Event(ctx context.Context) (Event, error) {
+	for {
+		e, wait, err := c.unread.pop()
+		if wait == nil {
+			return e, c.fail("wait for an event", err)
+		}
+		select {
+		case <-wait:
+		case <-ctx.Done():
+			return Event{}, ctx.Err()
+		}
+	}
+}
+
+// readEvents takes the kernel's events until the context is closed or the device is gone.
 //
 // Its goroutine also keeps the context, and so every MR's memory, from the
 // garbage collector for as long as the device can write to it.
 func (c *Context) readEvents() {
 	defer close(c.eventsDone)
-	event := new(abi.AsyncEventDesc)
+	raw := new(abi.AsyncEventDesc)
 	for {
-		if _, err := c.events.Read(abi.Bytes(event)); err != nil {
+		_, err := c.events.Read(abi.Bytes(raw))
+		if errors.Is(err, os.ErrClosed) {
 			return
 		}
-		if event.EventType != eventCQError {
-			continue
+		if err != nil || raw.EventType == uint32(EventDeviceFatal) {
+			go c.abandon() // which waits for this goroutine
+			return
 		}
-		c.mu.Lock()
-		o := c.objects[event.Element]
-		var cq *CQ
-		if o != nil {
-			cq, _ = o.owner.(*CQ)
-		}
-		c.mu.Unlock()
-		if cq != nil {
-			cq.shut(ErrOverrun)
+		if e, ok := c.attribute(raw); ok {
+			c.unread.push(e)
 		}
 	}
+}
+
+// attribute ties an event to its object, and acts on it. It reports false if that is closed.
+func (c *Context) attribute(raw *abi.AsyncEventDesc) (Event, bool) {
+	e := Event{Type: EventType(raw.EventType)}
+	if e.Type >= EventPortActive && e.Type <= EventSMChange || e.Type == EventReregister || e.Type == EventGIDChange {
+		e.Port = int(raw.Element)
+		return e, true
+	}
+	var subject owner
+	c.mu.Lock()
+	if o := c.objects[raw.Element]; o != nil {
+		subject = o.owner
+	}
+	c.mu.Unlock()
+	switch subject := subject.(type) {
+	case *QP:
+		if e.QP = subject; e.Type == EventLastReceive {
+			subject.lastReceive.Store(true)
+		}
+	case *CQ:
+		e.CQ = subject
+		subject.shut(ErrOverrun)
+	case *SRQ:
+		e.SRQ = subject
+	default:
+		return e, false
+	}
+	return e, true
 }

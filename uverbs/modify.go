@@ -16,6 +16,9 @@ import (
 //	to RTR   Path, MTU, DestQPN, RecvPSN, PeerReadDepth, RNRTimer
 //	to RTS   SendPSN, ReadDepth, AckTimeout, Retries, RNRRetries
 //
+// UC leaves out the depths, timers and retries. UD needs Port, PKeyIndex and QKey to
+// Init, and SendPSN to RTS.
+//
 // A transition that does not exist fails with [ErrQPState]. A missing or stray
 // attribute fails with [ErrInvalid], and is named. Moving to Error flushes every
 // request. On RoCE, moving to RTR looks up the peer, which can take a second.
@@ -64,6 +67,13 @@ func (qp *QP) modify(attr *QPAttr, mask QPMask) error {
 	}
 
 	send, recv := qp.driver.Queues()
+	if mask&AttrPort != 0 && qp.opts.Type == UD {
+		port, err := c.queryPort(attr.Port)
+		if err != nil {
+			return err
+		}
+		send.MTU.Store(uint32(port.MTU))
+	}
 	if to == StateReset {
 		send.Gate.Stop()
 		defer send.Gate.Resume()
@@ -80,6 +90,10 @@ func (qp *QP) modify(attr *QPAttr, mask QPMask) error {
 		qp.purge()
 		qp.driver.Rewind()
 		qp.local = nil
+		qp.lastReceive.Store(false)
+	}
+	if mask&AttrPort != 0 {
+		qp.port = attr.Port
 	}
 	qp.state = to
 	send.Accept(to >= StateRTS)
@@ -131,23 +145,32 @@ func (c *Context) explainPath(err error, p *Path) error {
 	}
 	if p.GID == (GID{}) {
 		if port.NeedsGID {
-			return cause.New(ErrInvalid, "the peer has no GID, and this port needs one; a stock tool sends its GID only when given an index")
+			return errNoPeerGID
 		}
 		return err
 	}
-	entries, gidErr := c.gids(p.Port)
-	if gidErr != nil {
-		return err
-	}
-	own, gidErr := chooseGID(entries, &p.GIDIndex)
+	own, gidErr := c.sourceGID(p)
 	switch {
 	case gidErr != nil:
 		return gidErr
-	case own.GID.Addr().Is4() != p.GID.Addr().Is4():
-		return cause.Newf(ErrInvalid, "our GID %v (index %d) and the peer's %v are not both IPv4 or both IPv6; choose another GID index at one end",
-			own.GID, own.Index, p.GID)
 	case errors.Is(err, syscall.ETIMEDOUT), errors.Is(err, syscall.EHOSTUNREACH), errors.Is(err, syscall.ENETUNREACH):
 		return cause.Newf(err, "%v: %v cannot be reached from %v; check the route with ping", err, p.GID.Addr(), own.GID.Addr())
 	}
 	return hint(err, syscall.EINVAL, "check that Path.Port is the QP's port, and that there is a route to the peer")
+}
+
+var errNoPeerGID = cause.New(ErrInvalid, "the peer has no GID, and this port needs one; a stock tool sends its GID only when given an index")
+
+// sourceGID returns the entry that a path starts from, if it can reach the peer's.
+func (c *Context) sourceGID(p *Path) (GIDEntry, error) {
+	entries, err := c.gids(p.Port)
+	if err != nil {
+		return GIDEntry{}, err
+	}
+	own, err := chooseGID(entries, &p.GIDIndex)
+	if err == nil && own.Type == GIDRoCEv2 && own.GID.Addr().Is4() != p.GID.Addr().Is4() {
+		err = cause.Newf(ErrInvalid, "our GID %v (index %d) and the peer's %v are not both IPv4 or both IPv6; choose another GID index at one end",
+			own.GID, own.Index, p.GID)
+	}
+	return own, err
 }

@@ -3,6 +3,7 @@ package uverbs
 import (
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"syscall"
 
@@ -24,14 +25,19 @@ const (
 	RemoteWrite  Access = abi.IB_UVERBS_ACCESS_REMOTE_WRITE
 	RemoteRead   Access = abi.IB_UVERBS_ACCESS_REMOTE_READ
 	RemoteAtomic Access = abi.IB_UVERBS_ACCESS_REMOTE_ATOMIC
+	WindowBind   Access = abi.IB_UVERBS_ACCESS_MW_BIND // memory windows may be bound to it
+	// RelaxedOrdering lets the device's writes reach memory out of order, which is faster
+	// on some machines. A completion still means that all of them have, but the last byte
+	// of a write no longer vouches for the rest. A device may ignore it.
+	RelaxedOrdering Access = abi.IB_UVERBS_ACCESS_RELAXED_ORDERING
 
 	remoteAccess = RemoteWrite | RemoteRead | RemoteAtomic
-	knownAccess  = LocalWrite | remoteAccess
+	knownAccess  = LocalWrite | remoteAccess | WindowBind | RelaxedOrdering
 )
 
 // String lists the flags, such as LocalWrite|RemoteRead.
 func (a Access) String() string {
-	return flagNames(uint32(a), "LocalWrite", "RemoteWrite", "RemoteRead", "RemoteAtomic")
+	return flagNames(uint32(a), []string{"LocalWrite", "RemoteWrite", "RemoteRead", "RemoteAtomic", "WindowBind", 20: "RelaxedOrdering"}...)
 }
 
 // flagNames joins the names of the bits set, counting from bit 0.
@@ -62,10 +68,21 @@ type MR struct {
 // keeps heap memory alive until it is closed; a mapping is the caller's to keep.
 // An empty b gives [ErrEmptyBuffer].
 func (pd *PD) Register(b []byte, access Access) (*MR, error) {
+	return pd.registerOwn(b, nil, access)
+}
+
+// RegisterAt is [PD.Register] with a chosen IOVA: the address by which peers name the
+// first byte. That hides the real one, or makes addresses offsets. It must lie as far
+// into its page as b does, so 0 needs memory that starts a page.
+func (pd *PD) RegisterAt(b []byte, iova uint64, access Access) (*MR, error) {
+	return pd.registerOwn(b, &iova, access)
+}
+
+func (pd *PD) registerOwn(b []byte, iova *uint64, access Access) (*MR, error) {
 	if err := pd.checkMR(len(b), access); err != nil {
 		return nil, pd.ctx.fail(opRegister, err)
 	}
-	return pd.register(pages.Block{Bytes: b[:len(b):len(b)]}, mmio.Address(b), access)
+	return pd.register(pages.Block{Bytes: b[:len(b):len(b)]}, iova, access)
 }
 
 const opRegister = "register MR"
@@ -86,19 +103,23 @@ func (pd *PD) checkMR(size int, access Access) error {
 	return nil
 }
 
-func (pd *PD) register(block pages.Block, iova uint64, access Access) (*MR, error) {
+func (pd *PD) register(block pages.Block, iova *uint64, access Access) (*MR, error) {
 	c, memory := pd.ctx, block.Bytes
 	mr := &MR{object: object{kind: "MR"}, access: access, block: block}
 	r := &mr.region
 	r.Memory = memory // this store also keeps the bytes off the caller's stack
-	r.IOVA = iova
+	if r.IOVA, r.Bindable = mmio.Address(memory), access&WindowBind != 0; iova != nil {
+		if err := checkIOVA(*iova, memory); err != nil {
+			return nil, c.fail(opRegister, err)
+		}
+		r.IOVA = *iova
+	}
 	err := c.create(opRegister, &mr.object, mr, []*object{&pd.object}, func() error {
 		request := abi.RegMR{Start: mmio.Address(memory), Length: uint64(len(memory)), HcaVa: r.IOVA, PDHandle: pd.handle, AccessFlags: uint32(access)}
 		var resp abi.RegMRResp
 		if err := c.file.Ioctl(c.write(abi.IB_USER_VERBS_CMD_REG_MR, abi.Bytes(&request), abi.Bytes(&resp))); err != nil {
-			memlock := fmt.Sprintf("pinning %d bytes may be over the locked-memory limit; see ulimit -l", len(memory))
-			err = hint(hint(err, syscall.ENOMEM, memlock), syscall.EPERM, memlock)
-			return hint(err, syscall.EFAULT, "the memory is not mapped, or is read-only and the access is not")
+			return hint(pages.ExplainPin(err, len(memory)), syscall.EFAULT,
+				"the memory is not mapped or cannot be pinned, as when it is read-only or belongs to a file on disk")
 		}
 		mr.handle, r.LKey, r.RKey = resp.MRHandle, resp.Lkey, resp.Rkey
 		r.Open(pd.number, access&LocalWrite != 0)
@@ -109,6 +130,17 @@ func (pd *PD) register(block pages.Block, iova uint64, access Access) (*MR, erro
 		return nil, err
 	}
 	return mr, nil
+}
+
+func checkIOVA(iova uint64, memory []byte) error {
+	page := uint64(os.Getpagesize())
+	if own := mmio.Address(memory) % page; iova%page != own {
+		return cause.Newf(ErrInvalid, "the IOVA %#x lies %d bytes into its page, and the memory %d; they must agree", iova, iova%page, own)
+	}
+	if iova+uint64(len(memory)) < iova {
+		return cause.Newf(ErrInvalid, "%d bytes from the IOVA %#x pass the last address", len(memory), iova)
+	}
+	return nil
 }
 
 // Bytes returns the registered memory, or nil once the MR is closed.
@@ -147,6 +179,9 @@ func (mr *MR) Close() error { return mr.close() }
 
 func (mr *MR) release(force bool) error {
 	err := mr.destroyKernel(abi.UVERBS_OBJECT_MR, abi.UVERBS_METHOD_MR_DESTROY, nil)
+	if errors.Is(err, syscall.EINVAL) && mr.region.Bindable {
+		err = cause.New(ErrInUse, "a memory window is bound to the MR: invalidate or close it first")
+	}
 	if err != nil && !force {
 		return err
 	}

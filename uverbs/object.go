@@ -9,7 +9,7 @@ import (
 	"github.com/pureverbs/pureverbs/internal/cause"
 )
 
-// An object is what every PD, MR, CQ and QP has: a kernel handle, and a place in
+// An object is what every PD, MR, CQ, QP and the like has: a kernel handle, and a place in
 // its context's tree of dependencies.
 type object struct {
 	ctx    *Context
@@ -106,7 +106,7 @@ func (o *object) close() error {
 		}
 		return o.destroy(false)
 	})
-	if errors.Is(err, ErrClosed) {
+	if errors.Is(err, ErrClosed) || errors.Is(err, ErrRemoved) {
 		return nil
 	}
 	return err

@@ -41,7 +41,7 @@ func (pd *PD) Context() *Context { return pd.ctx }
 // String names the PD.
 func (pd *PD) String() string { return fmt.Sprintf("PD %d", pd.handle) }
 
-// Close destroys the PD. While it has MRs or QPs, it fails with [ErrInUse].
+// Close destroys the PD. While anything made in it is open, it fails with [ErrInUse].
 func (pd *PD) Close() error { return pd.close() }
 
 func (pd *PD) release(bool) error {

@@ -51,6 +51,7 @@ type QPAttr struct {
 	Access    Access // what the peer may do, if the MR also allows it
 	Port      int
 	PKeyIndex int
+	QKey      uint32 // UD only
 
 	Path             Path
 	MTU              int // 256, 512, 1024, 2048 or 4096; both ends must agree
@@ -83,6 +84,7 @@ const (
 	AttrAccess        QPMask = ib.Access
 	AttrPort          QPMask = ib.Port
 	AttrPKeyIndex     QPMask = ib.PKeyIndex
+	AttrQKey          QPMask = ib.QKey
 	AttrPath          QPMask = ib.Path
 	AttrMTU           QPMask = ib.MTU
 	AttrDestQPN       QPMask = ib.DestQPN
@@ -95,13 +97,13 @@ const (
 	AttrRNRTimer      QPMask = ib.RNRTimer
 	AttrRNRRetries    QPMask = ib.RNRRetries
 
-	knownAttrs = AttrState | AttrAccess | AttrPort | AttrPKeyIndex | AttrPath | AttrMTU | AttrDestQPN | AttrRecvPSN | AttrSendPSN |
+	knownAttrs = AttrState | AttrAccess | AttrPort | AttrPKeyIndex | AttrQKey | AttrPath | AttrMTU | AttrDestQPN | AttrRecvPSN | AttrSendPSN |
 		AttrReadDepth | AttrPeerReadDepth | AttrAckTimeout | AttrRetries | AttrRNRTimer | AttrRNRRetries
 )
 
 // String lists the attributes, such as State|Port.
 func (m QPMask) String() string {
-	return flagNames(uint32(m), "State", "", "", "Access", "PKeyIndex", "Port", "", "Path", "MTU", "AckTimeout", "Retries",
+	return flagNames(uint32(m), "State", "", "", "Access", "PKeyIndex", "Port", "QKey", "Path", "MTU", "AckTimeout", "Retries",
 		"RNRRetries", "RecvPSN", "ReadDepth", "", "RNRTimer", "SendPSN", "PeerReadDepth", "", "", "DestQPN")
 }
 
@@ -137,6 +139,7 @@ func (c *Context) encodeAttr(a *QPAttr, mask QPMask) (r abi.ModifyQP, err error)
 	}
 	r.QPState = uint8(number(AttrState, int(a.State), ib.Error))
 	r.PkeyIndex = uint16(number(AttrPKeyIndex, a.PKeyIndex, c.limits.MaxPKeys-1))
+	r.Qkey = number(AttrQKey, int(a.QKey), 1<<31-1) // the rest are for the kernel
 	r.DestQPNum = number(AttrDestQPN, int(a.DestQPN), max24)
 	r.RQPSN = number(AttrRecvPSN, int(a.RecvPSN), max24)
 	r.SQPSN = number(AttrSendPSN, int(a.SendPSN), max24)
@@ -178,7 +181,7 @@ func (c *Context) encodePath(p *Path) (abi.QPDest, error) {
 func decodeAttr(r *abi.QueryQPResp) QPAttr {
 	d := &r.Dest
 	return QPAttr{
-		State: QPState(r.QPState), Access: Access(r.QPAccessFlags), Port: int(r.PortNum), PKeyIndex: int(r.PkeyIndex),
+		State: QPState(r.QPState), Access: Access(r.QPAccessFlags), Port: int(r.PortNum), PKeyIndex: int(r.PkeyIndex), QKey: r.Qkey,
 		Path: Path{
 			Port: int(d.PortNum), LID: d.DLID, SL: d.SL, GID: d.DGID, GIDIndex: int(d.SGIDIndex), HopLimit: d.HopLimit,
 			TrafficClass: d.TrafficClass, FlowLabel: d.FlowLabel, PathBits: d.SrcPathBits, RateCode: d.StaticRate,

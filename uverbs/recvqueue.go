@@ -6,7 +6,7 @@ package uverbs
 // A receive is live as soon as it is posted, with no doorbell, and always gives
 // a completion. Its Bufs need LocalWrite, and are on loan until then. Posting
 // does not block or allocate. The QP must be past Reset, or the error is
-// [ErrQPState].
+// [ErrQPState]. On a UD QP, see [HeaderSize].
 type RecvQueue struct {
 	providerQP
 }

@@ -45,6 +45,17 @@ func (q *SendQueue) SendInline(id uint64, data []byte, flags SendFlags) error {
 	return q.inline(inlineMlx5, inlineRxe, id, data, Remote{}, driver.Verb(OpSend)<<8|driver.Verb(flags))
 }
 
+// SendTo sends buf from a UD QP, as one datagram of at most the port's MTU. Its
+// completion means only that it has left. For immediate or inline data, use Post.
+func (q *SendQueue) SendTo(id uint64, buf Buf, to Dest, flags SendFlags) error {
+	return q.Post(&SendWR{ID: id, Op: OpSend, Flags: flags, Bufs: []Buf{buf}, To: to})
+}
+
+// SendInvalidate is Send, and also revokes the peer's window of type 2 that has the key.
+func (q *SendQueue) SendInvalidate(id uint64, buf Buf, key uint32, flags SendFlags) error {
+	return q.Post(&SendWR{ID: id, Op: OpSendInvalidate, Flags: flags, Bufs: []Buf{buf}, Remote: Remote{Key: key}})
+}
+
 // Write writes buf to the peer's memory. The peer sees no completion.
 func (q *SendQueue) Write(id uint64, buf Buf, to Remote, flags SendFlags) error {
 	return q.one(writeMlx5, oneRxe, id, buf, to, driver.Verb(OpWrite)<<8|driver.Verb(flags))

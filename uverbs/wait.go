@@ -5,6 +5,7 @@ import (
 	"errors"
 	"os"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/pureverbs/pureverbs/abi"
@@ -44,7 +45,7 @@ func (cq *CQ) Wait(ctx context.Context, wcs []WC) (int, error) {
 		} else {
 			err = cq.sleep(ctx)
 		}
-		if err != nil {
+		if err != nil && cq.driver.Gate().Err() == nil { // once it is shut, Poll has the last word
 			return 0, err
 		}
 	}
@@ -105,8 +106,8 @@ func (cq *CQ) sleep(ctx context.Context) error {
 		_ = w.events.SetReadDeadline(time.Time{})
 		return nil
 	}
-	if shut := cq.driver.Gate().Err(); shut != nil {
-		return shut
+	if errors.Is(err, syscall.EIO) {
+		cq.ctx.abandon()
 	}
 	return cq.ctx.fail("wait on CQ", err)
 }

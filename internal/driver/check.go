@@ -1,7 +1,10 @@
 package driver
 
 import (
+	"errors"
+
 	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/ib"
 	"github.com/pureverbs/pureverbs/internal/region"
 	"github.com/pureverbs/pureverbs/provider"
 )
@@ -12,6 +15,16 @@ var (
 	errInlineBufs = cause.New(provider.ErrBadRequest, "malformed work request: give Inline or Bufs, not both")
 	errInlineOp   = cause.New(provider.ErrBadRequest, "malformed work request: only a send or a write can carry inline data")
 	errAtomicBuf  = cause.New(provider.ErrBadRequest, "malformed work request: an atomic takes one Buf of exactly 8 bytes")
+	errWindowOp   = cause.New(provider.ErrBadRequest, "malformed work request: use SendQueue.Bind or SendQueue.Invalidate")
+	errUDOp       = cause.New(provider.ErrBadRequest, "malformed work request: a UD QP can only send, with or without immediate data")
+	errUCOp       = cause.New(provider.ErrBadRequest, "malformed work request: reads, atomics and sends with invalidate need an RC QP")
+	errNoDest     = cause.New(provider.ErrBadRequest, "malformed work request: a datagram needs a Dest, from AH.Dest; use SendTo")
+	errStrayDest  = cause.New(provider.ErrBadRequest, "malformed work request: only a UD QP takes a Dest")
+	errDestQPN    = cause.New(provider.ErrBadRequest, "malformed work request: the Dest's QPN is 0, or over 24 bits")
+	errAHClosed   = cause.New(provider.ErrClosed, "the Dest's AH is closed")
+	errAHPD       = cause.New(provider.ErrWrongPD, "the Dest's AH is in another PD than the QP")
+	errOverMTU    = cause.New(provider.ErrTooLong, "datagram is too long: it must fit the port's MTU")
+	errNoAtomics  = cause.New(errors.ErrUnsupported, "the device has no atomics")
 	errMRClosed   = cause.New(provider.ErrClosed, "the Buf's MR is closed")
 )
 
@@ -23,11 +36,16 @@ const KnownFlags = provider.Fence | provider.Signaled | provider.Solicited
 func (q *Queue) CheckSend(wr *provider.SendWR) (uint32, error) {
 	fills := false
 	switch wr.Op {
-	case provider.OpSend, provider.OpSendImm, provider.OpWrite, provider.OpWriteImm:
+	case provider.OpSend, provider.OpSendImm, provider.OpSendInvalidate, provider.OpWrite, provider.OpWriteImm:
 	case provider.OpRead, provider.OpCompareSwap, provider.OpFetchAdd:
 		fills = true
+	case provider.OpBind, provider.OpInvalidate:
+		return 0, errWindowOp
 	default:
 		return 0, errOpcode
+	}
+	if err := q.checkOp(wr.Op); err != nil {
+		return 0, err
 	}
 	length, err := q.checkBufs(wr.Bufs, fills)
 	if err != nil {
@@ -45,6 +63,9 @@ func (q *Queue) CheckSend(wr *provider.SendWR) (uint32, error) {
 		length = uint32(len(wr.Inline))
 	}
 	if wr.Op == provider.OpCompareSwap || wr.Op == provider.OpFetchAdd {
+		if !q.atomics {
+			return 0, errNoAtomics
+		}
 		if len(wr.Bufs) != 1 || length != 8 {
 			return 0, errAtomicBuf
 		}
@@ -52,16 +73,57 @@ func (q *Queue) CheckSend(wr *provider.SendWR) (uint32, error) {
 			return 0, provider.ErrMisaligned
 		}
 	}
-	switch {
-	case wr.Flags&^KnownFlags != 0:
-		return 0, errFlags
-	case q.Clear(), q.LookAhead(wr.Flags):
-		return length, nil
-	case q.Jams(wr.Flags|q.Always) && q.Room():
-		return 0, provider.ErrUnsignaled
+	if to := region.Target(wr.To); q.Type == ib.UD || to.Route() != nil {
+		if err := q.checkDatagram(to, length); err != nil {
+			return 0, err
+		}
 	}
-	return 0, q.noRoom()
+	return length, q.checkRoom(wr.Flags)
 }
+
+func (q *Queue) checkOp(op provider.Opcode) error {
+	switch {
+	case q.Type == ib.UD && op > provider.OpSendImm:
+		return errUDOp
+	case q.Type == ib.UC && (op >= provider.OpRead || op == provider.OpSendInvalidate):
+		return errUCOp
+	}
+	return nil
+}
+
+func (q *Queue) checkDatagram(to region.Target, length uint32) error {
+	switch qpn, _ := to.QP(); {
+	case q.Type != ib.UD:
+		return errStrayDest
+	case to.Route() == nil:
+		return errNoDest
+	case to.Route().PD.Load() == 0:
+		return errAHClosed
+	case to.Route().PD.Load() != q.PD:
+		return errAHPD
+	case qpn-1 >= 1<<24-1:
+		return errDestQPN
+	case length > q.MTU.Load() && q.limit.Load() != 0: // rxe would report success, and send nothing
+		return errOverMTU
+	}
+	return nil
+}
+
+// checkRoom is the last check of a send: a request that passes it must be posted.
+func (q *Queue) checkRoom(flags provider.SendFlags) error {
+	switch {
+	case flags&^KnownFlags != 0:
+		return errFlags
+	case q.Clear(), q.LookAhead(flags):
+		return nil
+	case q.Jams(flags|q.Always) && q.Room():
+		return provider.ErrUnsignaled
+	}
+	return q.noRoom()
+}
+
+// CheckMarker says why the send queue q has no room for a signaled request.
+func (q *Queue) CheckMarker() error { return q.checkRoom(provider.Signaled) }
 
 // CheckRecv says why bufs cannot go on the receive queue q, or returns their
 // length.

@@ -8,9 +8,11 @@ package driver
 import (
 	"syscall"
 
+	"github.com/pureverbs/pureverbs/abi"
 	"github.com/pureverbs/pureverbs/internal/cause"
 	"github.com/pureverbs/pureverbs/internal/gate"
 	"github.com/pureverbs/pureverbs/internal/region"
+	"github.com/pureverbs/pureverbs/provider"
 )
 
 // ErrLimit is uverbs.ErrLimit.
@@ -28,8 +30,16 @@ type Device interface {
 	CreateCQ(spec *CQSpec, create Command) (CQ, error)
 	// CreateQP is like CreateCQ.
 	CreateQP(spec *QPSpec, create Command) (QP, error)
+	// CreateSRQ is like CreateCQ.
+	CreateSRQ(spec *SRQSpec, create Command) (SRQ, error)
+	// CreateAH fills the provider's part of route. It runs create only if it needs
+	// the kernel to know.
+	CreateAH(spec *AHSpec, route *region.Route, create Command) error
+	// Time returns a completion's timestamp in nanoseconds since 1970, or
+	// errors.ErrUnsupported.
+	Time(ticks uint64) (int64, error)
 	// MaxInline is the most inline data that a QP can take. No query gives it.
-	MaxInline() int
+	MaxInline(qpType uint8) int
 	// Reply returns room for the driver's answer to the command that allocates a
 	// PD, or queries the device. We have no use for either answer.
 	Reply(command uint32) []byte
@@ -43,8 +53,9 @@ type Device interface {
 
 // A CQSpec describes a CQ that is being created.
 type CQSpec struct {
-	Size   uint32 // what to ask the kernel for; the provider sets what the CQ holds
-	Handle uint32 // set by the Command
+	Size       uint32 // what to ask the kernel for; the provider sets what the CQ holds
+	Handle     uint32 // set by the Command
+	Timestamps bool
 }
 
 // A CQ is a provider's part of a completion queue.
@@ -55,8 +66,36 @@ type CQ interface {
 	Arm(solicitedOnly bool) error
 	// Notified tells the provider that an event has been read.
 	Notified()
+	// Salvage takes every completion that the CQ has now, with the gate stopped.
+	Salvage() []provider.WC
+	// Leave gives Poll completions to return once the gate is shut with
+	// provider.ErrRemoved.
+	Leave(Remains)
 	// Free releases the memory, after the gate is shut.
 	Free()
+}
+
+// An SRQSpec describes a shared receive queue that is being created.
+type SRQSpec struct {
+	PD          uint32
+	Depth, SGEs uint32 // like a QPSpec's Caps
+}
+
+// An SRQ is a provider's part of a shared receive queue. Its methods are called one
+// at a time.
+type SRQ interface {
+	// Gate guards posting.
+	Gate() *gate.Gate
+	// Grow runs a command that raises the depth, and returns the new one.
+	Grow(modify Command) (uint32, error)
+	// Free releases the memory, after the gate is shut and the SRQ's QPs are freed.
+	Free()
+}
+
+// An AHSpec describes an address handle that is being created.
+type AHSpec struct {
+	Attr             abi.AHAttr
+	Ethernet, RoCEv2 bool
 }
 
 // Caps are the capacities of a QP, laid out as abi.QPCap.
@@ -75,6 +114,9 @@ const (
 type QPSpec struct {
 	PD             uint32 // the PD's number in package region
 	SendCQ, RecvCQ CQ
+	SRQ            SRQ   // or nil
+	Type           uint8 // as in package ib
+	Atomics        bool  // whether the device has them
 	SignalAll      bool
 	Scatter        uint8
 	Caps           Caps   // asked for; then what the kernel answered; the provider sets the final ones
@@ -88,6 +130,9 @@ type QP interface {
 	Queues() (send, recv *Queue)
 	// Modify runs a command that leaves the QP in the given state.
 	Modify(state uint8, modify Command) error
+	// Mark submits a request that does nothing but complete, to a QP in the Error
+	// state. It is for the goroutine that drives the send queue.
+	Mark() error
 	// Destroy runs the command that destroys the QP.
 	Destroy(destroy Command) error
 	// Purge drops the QP's completions from one of its CQs, after a reset or

@@ -2,9 +2,11 @@ package driver
 
 import (
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/pureverbs/pureverbs/internal/cause"
 	"github.com/pureverbs/pureverbs/internal/gate"
+	"github.com/pureverbs/pureverbs/internal/ib"
 	"github.com/pureverbs/pureverbs/mmio"
 	"github.com/pureverbs/pureverbs/provider"
 )
@@ -24,6 +26,9 @@ type Queue struct {
 	mustSignal uint32             // the Head at which an unsignaled request would jam the queue
 	Always     provider.SendFlags // flags that every request gets
 	MaxInline  uint32
+	Type       uint8         // of the QP
+	atomics    bool          // whether the device has them
+	MTU        atomic.Uint32 // the longest datagram
 
 	PD, Depth, MaxSGEs uint32
 	Slots              Slots
@@ -38,13 +43,14 @@ type Queue struct {
 
 var (
 	errSendState = cause.New(provider.ErrQPState, "wrong QP state: sending needs RTS; connect the QP first")
+	errHasSRQ    = cause.New(provider.ErrBadRequest, "this QP takes its receives from an SRQ: post to that")
 	errRecvState = cause.New(provider.ErrQPState, "wrong QP state: receives cannot be posted in Reset; connect the QP, or move it to Init")
 )
 
 // InitSend prepares q as the send queue of a QP whose capacities are final.
 func (q *Queue) InitSend(spec *QPSpec, slots uint32) {
 	q.init(spec.PD, spec.Caps.SendDepth, spec.Caps.SendSGEs, slots, "SendSGEs")
-	q.MaxInline, q.errState = spec.Caps.Inline, errSendState
+	q.MaxInline, q.errState, q.Type, q.atomics = spec.Caps.Inline, errSendState, spec.Type, spec.Atomics
 	q.errInline = cause.Newf(provider.ErrInlineTooLong,
 		"inline data is too long: this QP takes %d bytes; send it from an MR, or create the QP with more Inline", q.MaxInline)
 	if spec.SignalAll {
@@ -55,7 +61,9 @@ func (q *Queue) InitSend(spec *QPSpec, slots uint32) {
 // InitRecv prepares q as the receive queue of a QP whose capacities are final.
 func (q *Queue) InitRecv(spec *QPSpec, slots uint32) {
 	q.init(spec.PD, spec.Caps.RecvDepth, spec.Caps.RecvSGEs, slots, "RecvSGEs")
-	q.errState = errRecvState
+	if q.errState = errRecvState; spec.SRQ != nil {
+		q.Depth, q.errState, q.errSGEs = 0, errHasSRQ, errHasSRQ
+	}
 	for i := range slots {
 		q.Slots.At(i).Kind = Recv
 	}
@@ -73,6 +81,9 @@ func (q *Queue) init(pd, depth, sges, slots uint32, option string) {
 func (q *Queue) Rewind(position uint32) {
 	q.Head, q.until, q.mustSignal = position, position, position+q.Depth-1
 	atomic.StoreUint32(&q.tail, position)
+	if q.errInline != nil { // so that Flush takes no old slot for a new one
+		clear(unsafe.Slice(q.Slots.first, q.Slots.mask+1))
+	}
 }
 
 // Accept says whether the QP's state allows posting. A change to false needs a
@@ -102,10 +113,16 @@ func (q *Queue) LookAhead(flags provider.SendFlags) bool {
 	room := q.Tail() + q.Depth - q.Head
 	if q.errInline != nil { // a send queue
 		room = min(room, max(q.mustSignal-q.Head, 1))
+		if q.Type != ib.RC { // the quick paths know only RC's rules, so clear just this one
+			room = 1
+		}
 	}
 	q.until = q.Head + room
 	return true
 }
+
+// Recheck makes Clear false, so that the next request takes the general path.
+func (q *Queue) Recheck() { q.until = q.Head }
 
 // Jams reports whether a request with these flags would fill the send queue
 // with nothing signaled.

@@ -12,9 +12,10 @@ type Kind uint32
 
 // The kinds of receive.
 const (
-	Recv      = Kind(provider.OpRecv)<<8 | Kind(provider.Received)<<16
-	RecvImm   = Recv | Kind(provider.HasImm)<<16
-	RecvWrite = Kind(provider.OpRecvWrite)<<8 | Kind(provider.Received|provider.HasImm)<<16
+	Recv           = Kind(provider.OpRecv)<<8 | Kind(provider.Received)<<16
+	RecvImm        = Recv | Kind(provider.HasImm)<<16
+	RecvInvalidate = Recv | Kind(provider.Invalidated)<<16
+	RecvWrite      = Kind(provider.OpRecvWrite)<<8 | Kind(provider.Received|provider.HasImm)<<16
 )
 
 // KindOf returns the kind of a request on a send queue.
@@ -24,14 +25,14 @@ func KindOf(op provider.Opcode) Kind { return Kind(op) << 8 }
 // head is QPN<<32 | Kind, and data is Imm<<32 | Len.
 func SetWC(wc *provider.WC, id, head, data uint64) {
 	w := (*[unsafe.Sizeof(*wc) / 8]uint64)(unsafe.Pointer(wc))
-	w[0], w[1], w[2], w[3] = id, head, data, 0
+	w[0], w[1], w[2], *(*[2]uint64)(w[3:]) = id, head, data, [2]uint64{}
 }
 
 // A Slot remembers a posted request for its completion.
 type Slot struct {
 	ID   uint64
 	Kind Kind
-	Next uint32 // the queue's tail once this request is done, if its CQE does not say
+	Next uint32 // the queue's tail once this request is done; only on a send queue
 }
 
 // Set fills the slot of a request on a send queue, in two stores.
@@ -40,7 +41,7 @@ func (s *Slot) Set(id uint64, v Verb, next uint32) {
 }
 
 // Fail fills wc for the slot's request, which has failed.
-func (s *Slot) Fail(wc *provider.WC, qpn uint32, status provider.Status, vendor uint32) {
+func (s *Slot) Fail(wc *provider.WC, qpn uint32, status provider.Status, vendor uint16) {
 	*wc = provider.WC{ID: s.ID, QPN: qpn, Flags: provider.WCFlags(s.Kind >> 16), Status: status, VendorErr: vendor}
 }
 

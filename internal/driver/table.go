@@ -28,21 +28,32 @@ func (t *Table[T]) Add(v *T) uint32 {
 	for t.Get(t.used) != nil {
 		t.used++
 	}
-	if p := t.entries.Load(); p == nil || int(t.used) == len(*p) {
-		grown := make([]atomic.Pointer[T], max(2*t.used, 16))
-		for i := range t.used {
+	t.set(t.used, v)
+	return t.used
+}
+
+// Set gives v a number from another Table.
+func (t *Table[T]) Set(number uint32, v *T) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.set(number, v)
+}
+
+func (t *Table[T]) set(number uint32, v *T) {
+	if p := t.entries.Load(); p == nil || int(number) >= len(*p) {
+		grown := make([]atomic.Pointer[T], max(2*number, 16))
+		for i := range number {
 			grown[i].Store(t.Get(i))
 		}
 		t.entries.Store(&grown)
 	}
-	(*t.entries.Load())[t.used].Store(v)
-	return t.used
+	(*t.entries.Load())[number].Store(v)
 }
 
 // Remove frees a number from Add.
 func (t *Table[T]) Remove(number uint32) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	(*t.entries.Load())[number].Store(nil)
+	t.set(number, nil)
 	t.used = min(t.used, number)
 }

@@ -45,6 +45,12 @@ const (
 	DestQPN
 )
 
+// The attributes of an SRQ, as enum ib_srq_attr_mask.
+const (
+	SRQDepth = 1 << iota
+	SRQLimit
+)
+
 // attrsOf is every attribute that means something to each type of QP.
 var attrsOf = map[uint8]uint32{
 	RC: ^uint32(QKey),

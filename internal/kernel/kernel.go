@@ -47,6 +47,8 @@ type File interface {
 	Write(command []byte, brief bool) error
 	// Map maps the part of the device that a command's response named.
 	Map(offset uint64, length int) ([]byte, error)
+	// MapReadOnly is Map for a part that the kernel lets nobody write.
+	MapReadOnly(offset uint64, length int) ([]byte, error)
 	// Unmap releases the whole of a slice from Map.
 	Unmap([]byte) error
 	// Events takes over a descriptor that a command created. It closes the

@@ -93,6 +93,10 @@ func (f file) Map(offset uint64, length int) ([]byte, error) {
 	return unix.Mmap(int(f), int64(offset), length, unix.PROT_READ|unix.PROT_WRITE, unix.MAP_SHARED)
 }
 
+func (f file) MapReadOnly(offset uint64, length int) ([]byte, error) {
+	return unix.Mmap(int(f), int64(offset), length, unix.PROT_READ, unix.MAP_SHARED)
+}
+
 func (file) Unmap(b []byte) error { return unix.Munmap(b) }
 
 // Events makes the descriptor non-blocking, so that os.NewFile gives it to the

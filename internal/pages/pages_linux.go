@@ -43,12 +43,22 @@ func Alloc(size int, kind uint8, node int) (b Block, err error) {
 	return b, nil
 }
 
-// meminfo returns a number from /proc/meminfo, or 0.
-func meminfo(name string) (n int) {
-	text, _ := os.ReadFile("/proc/meminfo")
+// number returns a field of a file in /proc, or 0.
+func number(file, name string) (n int) {
+	text, _ := os.ReadFile(file)
 	_, rest, _ := strings.Cut(string(text), "\n"+name+":")
 	_, _ = fmt.Sscan(rest, &n)
 	return n
+}
+
+func meminfo(name string) int { return number("/proc/meminfo", name) }
+
+// Locked returns the process's locked-memory limit and the bytes that it has pinned,
+// and reports whether there is a limit.
+func Locked() (limit, pinned uint64, limited bool) {
+	var r unix.Rlimit
+	limited = unix.Getrlimit(unix.RLIMIT_MEMLOCK, &r) == nil && r.Cur != unix.RLIM_INFINITY
+	return r.Cur, uint64(number("/proc/self/status", "VmPin")) << 10, limited
 }
 
 func allocHuge(size int) (Block, error) {

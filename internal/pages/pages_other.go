@@ -11,3 +11,6 @@ func Alloc(size int, kind uint8, _ int) (Block, error) {
 	}
 	return allocNormal(size)
 }
+
+// Locked reports false: only Linux pins memory for a device.
+func Locked() (limit, pinned uint64, limited bool) { return 0, 0, false }

@@ -17,6 +17,7 @@ type Region struct {
 	LKey, RKey uint32
 	IOVA       uint64 // the address of Memory[0] in a request
 	Memory     []byte
+	Bindable   bool // whether a window may be bound to it
 }
 
 // Open lets the queues of a PD use r. No PD has the number 0.

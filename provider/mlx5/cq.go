@@ -8,6 +8,7 @@ import (
 	"github.com/pureverbs/pureverbs/internal/driver"
 	"github.com/pureverbs/pureverbs/internal/gate"
 	"github.com/pureverbs/pureverbs/mmio"
+	"github.com/pureverbs/pureverbs/provider"
 )
 
 // The words of a CQ's record.
@@ -27,14 +28,16 @@ type CQ struct {
 	record *record
 	dev    *device
 
-	cqn    uint32
-	events uint32 // the card ignores an arming that does not count them right
-	memory []byte
+	cqn        uint32
+	events     uint32 // the card ignores an arming that does not count them right
+	memory     []byte
+	timestamps bool
+	remains    driver.Remains
 }
 
 func (d *device) CreateCQ(spec *driver.CQSpec, create driver.Command) (driver.CQ, error) {
 	size := powerOfTwo(spec.Size + 1)
-	c := &CQ{dev: d, mask: size - 1, shift: uint32(bits.TrailingZeros32(size))}
+	c := &CQ{dev: d, timestamps: spec.Timestamps, mask: size - 1, shift: uint32(bits.TrailingZeros32(size))}
 	var err error
 	if c.memory, c.record, err = allocRing(size * cqeSize); err != nil {
 		return nil, err
@@ -75,7 +78,7 @@ func (c *CQ) consume(next uint32) {
 
 // drop removes the CQEs of a QP that will get no more. The card may be adding
 // others, so the gaps are closed by moving older CQEs up.
-func (c *CQ) drop(qp uint32) {
+func (c *CQ) drop(q *QP) {
 	end := c.next
 	for end-c.next <= c.mask && ours(c.at(end).kind(c.lap(end))) {
 		end++
@@ -84,12 +87,14 @@ func (c *CQ) drop(qp uint32) {
 	kept := end
 	for i := end; i != c.next; {
 		i--
-		if from := c.at(i); from.qp() != qp {
+		if from := c.at(i); from.qp() != q.index {
 			kept--
 			to := c.at(kept)
 			owner := to.last & (cqeOwner << 24)
 			*to = *from
 			to.last = to.last&^(cqeOwner<<24) | owner
+		} else if q.srq != nil && !isSend(from.kind(0)) {
+			q.srq.shared.Give(from.position())
 		}
 	}
 	if kept != c.next {
@@ -118,6 +123,15 @@ func (c *CQ) Arm(solicitedOnly bool) error {
 
 // Notified is part of the control path.
 func (c *CQ) Notified() { c.events++ }
+
+// Salvage is part of the control path.
+func (c *CQ) Salvage() []provider.WC {
+	wcs := make([]provider.WC, c.mask+1)
+	return wcs[:c.take(wcs, 0)]
+}
+
+// Leave is part of the control path.
+func (c *CQ) Leave(r driver.Remains) { c.remains = r }
 
 // Free is part of the control path.
 func (c *CQ) Free() {

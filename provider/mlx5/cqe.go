@@ -1,6 +1,7 @@
 package mlx5
 
 import (
+	"encoding/binary"
 	"sync/atomic"
 
 	"github.com/pureverbs/pureverbs/provider"
@@ -8,7 +9,7 @@ import (
 
 // A cqe is a completion as the card writes it. Its numbers are big-endian.
 type cqe struct {
-	data      [32]byte // a small payload, with cqeScatter
+	data      [32]byte // a small payload, with cqeScatter; or who sent a datagram
 	index     uint32   // low 24 bits: the QP's number in device.qps
 	imm       uint32
 	_         uint32
@@ -30,13 +31,14 @@ const (
 
 // The opcodes, in their place in that byte.
 const (
-	cqeSent      = 0x00
-	cqeRecvWrite = 0x10
-	cqeRecv      = 0x20
-	cqeRecvImm   = 0x30
-	cqeSendError = 0xd0
-	cqeRecvError = 0xe0
-	cqeInvalid   = 0xf0 // never written by the card
+	cqeSent           = 0x00
+	cqeRecvWrite      = 0x10
+	cqeRecv           = 0x20
+	cqeRecvImm        = 0x30
+	cqeRecvInvalidate = 0x40
+	cqeSendError      = 0xd0
+	cqeRecvError      = 0xe0
+	cqeInvalid        = 0xf0 // never written by the card
 )
 
 // kind returns the last byte without cqeSolicited. Its cqeOwner is clear if the
@@ -55,16 +57,27 @@ func (e *cqe) stale(owner uint32) bool {
 // ours reports whether the card has written a CQE of this kind on this lap.
 func ours(kind uint32) bool { return kind&cqeOwner == 0 && kind < cqeInvalid }
 
+func isSend(kind uint32) bool { return kind&cqeOpcode == cqeSent || kind&cqeOpcode == cqeSendError }
+
+// sender fills in who sent a datagram.
+func (e *cqe) sender(wc *provider.WC) {
+	word := binary.BigEndian.Uint32(e.data[24:])
+	wc.SrcLID, wc.SrcQPN, wc.SL = binary.BigEndian.Uint16(e.data[22:]), word&0xffffff, uint8(word>>24&0xf)
+	if word>>28&3 != 0 {
+		wc.Flags |= provider.HasHeader
+	}
+}
+
 func (e *cqe) qp() uint32       { return be32(e.index) & 0xffffff }
 func (e *cqe) position() uint32 { return uint32(be16(uint16(e.last))) }
 
 // failure returns the status of a CQE with an error opcode, and the vendor's code.
-func (e *cqe) failure() (provider.Status, uint32) {
+func (e *cqe) failure() (provider.Status, uint16) {
 	status := syndromes[e.timestamp[7]]
 	if status == provider.Success {
 		status = provider.General
 	}
-	return status, uint32(e.timestamp[6])
+	return status, uint16(e.timestamp[6])
 }
 
 var syndromes = [256]provider.Status{

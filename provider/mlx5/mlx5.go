@@ -11,19 +11,23 @@ import (
 	"math/bits"
 	"os"
 	"sync"
-	"syscall"
+	"sync/atomic"
 	"unsafe"
 
 	"github.com/pureverbs/pureverbs/abi"
 	"github.com/pureverbs/pureverbs/internal/cause"
 	"github.com/pureverbs/pureverbs/internal/driver"
 	"github.com/pureverbs/pureverbs/internal/kernel"
+	"github.com/pureverbs/pureverbs/internal/pages"
 	"github.com/pureverbs/pureverbs/mmio"
 )
 
 type device struct {
-	qps     driver.Table[QP] // by the user index that their CQEs carry
+	qps driver.Table[QP] // by the user index that their CQEs carry
+	// plain has the QPs whose usual completions need nothing but the quick path of Poll.
+	plain   driver.Table[QP]
 	regions regionTable
+	clock   atomic.Pointer[abi.Mlx5ClockInfo]
 
 	file    kernel.File
 	bus     kernel.Bus // nil on a card
@@ -61,7 +65,9 @@ func Open(info kernel.Device, file kernel.File, getContext driver.Command) (driv
 	return d, nil
 }
 
-func (d *device) MaxInline() int { return int(d.card.MaxSQDescSz) - sendOverhead - inlineHeader }
+func (d *device) MaxInline(qpType uint8) int {
+	return int(uint32(d.card.MaxSQDescSz) - sendOverhead(qpType) - inlineHeader)
+}
 
 func (*device) Reply(command uint32) []byte {
 	if command == abi.IB_USER_VERBS_CMD_ALLOC_PD {
@@ -95,10 +101,7 @@ func allocRing(size uint32) ([]byte, *record, error) {
 // pinFailed adds the likely fix to the kernel's refusal to pin a ring.
 func pinFailed(err error, memory []byte) error {
 	_ = mmio.Free(memory)
-	if errors.Is(err, syscall.ENOMEM) || errors.Is(err, syscall.EPERM) {
-		return cause.Newf(err, "%v: its ring of %d bytes counts against the locked-memory limit (ulimit -l)", err, len(memory))
-	}
-	return err
+	return pages.ExplainPin(err, len(memory))
 }
 
 func (r *record) address() uint64 { return mmio.Address(abi.Bytes(r)) }

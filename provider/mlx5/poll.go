@@ -1,7 +1,10 @@
 package mlx5
 
 import (
+	"encoding/binary"
+
 	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/internal/ib"
 	"github.com/pureverbs/pureverbs/mmio"
 	"github.com/pureverbs/pureverbs/provider"
 )
@@ -32,7 +35,7 @@ func (c *CQ) Poll(wcs []provider.WC) (int, error) {
 		}
 		mmio.FromDevice() // the owner bit, before the rest and the payload
 		driver.Polled()
-		q := c.dev.qps.Get(e.qp())
+		q := c.dev.plain.Get(e.qp())
 		if q == nil {
 			return c.drain(wcs, n)
 		}
@@ -69,9 +72,16 @@ func (e *cqe) fetched(kind driver.Kind) uint32 {
 func (c *CQ) drain(wcs []provider.WC, n int) (int, error) {
 	if n == 0 && !c.gate.Enter() {
 		if err := c.gate.Wait(); err != nil {
-			return 0, err
+			return c.remains.Poll(wcs, err)
 		}
 	}
+	n = c.take(wcs, n)
+	c.gate.Leave()
+	return n, nil
+}
+
+// take is drain without the gate.
+func (c *CQ) take(wcs []provider.WC, n int) int {
 	next := c.next + uint32(n)
 	for ; n < len(wcs); next++ {
 		e := c.at(next)
@@ -82,28 +92,27 @@ func (c *CQ) drain(wcs []provider.WC, n int) (int, error) {
 		mmio.FromDevice() // the owner bit, before the rest and the payload
 		driver.Polled()
 		if q := c.dev.qps.Get(e.qp()); q != nil {
-			q.complete(&wcs[n], e, kind)
+			wc := &wcs[n]
+			if isSend(kind) {
+				q.completeSend(wc, e, kind)
+			} else {
+				q.completeRecv(wc, e, kind)
+			}
+			if c.timestamps && wc.Status == provider.Success {
+				wc.Timestamp = binary.BigEndian.Uint64(e.timestamp[:])
+			}
 			n++
 		}
 	}
 	if next != c.next {
 		c.consume(next)
 	}
-	c.gate.Leave()
-	return n, nil
-}
-
-func (q *QP) complete(wc *provider.WC, e *cqe, kind uint32) {
-	if opcode := kind & cqeOpcode; opcode == cqeSent || opcode == cqeSendError {
-		q.completeSend(wc, e, kind)
-	} else {
-		q.completeRecv(wc, e, kind)
-	}
+	return n
 }
 
 func (q *QP) completeSend(wc *provider.WC, e *cqe, kind uint32) {
 	slot := q.send.Slots.At(e.position())
-	length, status, vendor := e.fetched(slot.Kind), provider.Success, uint32(0)
+	length, status, vendor := e.fetched(slot.Kind), provider.Success, uint16(0)
 	if kind&cqeOpcode == cqeSendError {
 		status, vendor = e.failure()
 	} else if kind&cqeScatter != 0 {
@@ -124,28 +133,38 @@ func (q *QP) completeSend(wc *provider.WC, e *cqe, kind uint32) {
 }
 
 func (q *QP) completeRecv(wc *provider.WC, e *cqe, kind uint32) {
-	tail := q.recv.Tail()
-	slot, length := q.recv.Slots.At(tail), be32(e.length)
-	what, imm, status, vendor := driver.Recv, uint32(0), provider.Success, uint32(0)
+	queue, r, position := &q.recv, q.recvRing, q.recv.Tail()
+	first := position * queue.MaxSGEs
+	if s := q.srq; s != nil {
+		queue, r, position = &s.shared.Queue, s.ring, e.position()
+		first = position*s.stride + 1
+	}
+	slot, length := queue.Slots.At(position), be32(e.length)
+	what, imm, status, vendor := driver.Recv, uint32(0), provider.Success, uint16(0)
 	switch kind & cqeOpcode {
 	case cqeRecv:
 	case cqeRecvImm:
 		what, imm = driver.RecvImm, be32(e.imm)
 	case cqeRecvWrite:
 		what, imm = driver.RecvWrite, be32(e.imm)
+	case cqeRecvInvalidate:
+		what, imm = driver.RecvInvalidate, be32(e.imm)
 	case cqeRecvError:
 		status, vendor = e.failure()
 	default: // nothing that we create gives another
-		status, vendor = provider.General, kind
+		status, vendor = provider.General, uint16(kind)
 	}
 	if kind&cqeScatter != 0 && status == provider.Success {
-		first := tail * q.recv.MaxSGEs
-		status = q.dev.scatterCQE(e, length, q.recv.PD, q.recvRing, first, first+q.recv.MaxSGEs)
+		status = q.dev.scatterCQE(e, length, queue.PD, r, first, first+queue.MaxSGEs)
 	}
-	if status == provider.Success {
-		driver.SetWC(wc, slot.ID, uint64(q.qpn)<<32|uint64(what), uint64(imm)<<32|uint64(length))
-	} else {
+	if status != provider.Success {
 		slot.Fail(wc, q.qpn, status, vendor)
+	} else if driver.SetWC(wc, slot.ID, uint64(q.qpn)<<32|uint64(what), uint64(imm)<<32|uint64(length)); q.send.Type == ib.UD {
+		e.sender(wc)
 	}
-	q.recv.Retire(tail + 1)
+	if q.srq != nil {
+		q.srq.shared.Give(position)
+	} else {
+		queue.Retire(position + 1)
+	}
 }

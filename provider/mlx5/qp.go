@@ -6,6 +6,7 @@ import (
 	"github.com/pureverbs/pureverbs/abi"
 	"github.com/pureverbs/pureverbs/internal/cause"
 	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/internal/ib"
 	"github.com/pureverbs/pureverbs/mmio"
 )
 
@@ -33,6 +34,9 @@ type QP struct {
 	record   *record
 	recv     driver.Queue
 
+	srq   *SRQ   // takes the place of the receive ring
+	fence uint64 // what the next WQE must wait for
+
 	index  uint32 // in device.qps
 	memory []byte
 	dev    *device
@@ -40,25 +44,30 @@ type QP struct {
 
 func (d *device) CreateQP(spec *driver.QPSpec, create driver.Command) (driver.QP, error) {
 	caps := spec.Caps
-	sendSize, err := d.sizeSendRing(&caps)
+	sendSize, err := d.sizeSendRing(&caps, sendOverhead(spec.Type))
 	if err != nil {
 		return nil, err
 	}
-	recvSize, err := d.sizeRecvRing(&caps)
-	if err != nil {
-		return nil, err
+	q, recvSize := &QP{dev: d, quick: 1}, uint32(0)
+	if q.srq, _ = spec.SRQ.(*SRQ); q.srq == nil {
+		if recvSize, err = d.sizeRecvRing(&caps); err != nil {
+			return nil, err
+		}
 	}
-	q := &QP{dev: d, quick: 1}
 	if q.memory, q.record, err = allocRing(recvSize + sendSize); err != nil {
 		return nil, err
 	}
-	q.recvRing, q.sendRing = newRing(q.memory[:recvSize]), newRing(q.memory[recvSize:][:sendSize])
+	q.sendRing = newRing(q.memory[recvSize:][:sendSize])
 	q.register, q.index = d.takeRegister(), d.qps.Add(q)
 
 	request := abi.Mlx5CreateQP{
 		BufAddr: mmio.Address(q.memory), DBAddr: q.record.address(),
-		SQWQECount: sendSize / blockSize, RQWQECount: caps.RecvDepth, RQWQEShift: uint32(bits.TrailingZeros32(caps.RecvSGEs * segmentSize)),
-		Flags: abi.MLX5_QP_FLAG_UAR_PAGE_INDEX | d.scatterFlags(spec.Scatter), Uidx: q.index, BfregIndex: q.register.uar,
+		SQWQECount: sendSize / blockSize,
+		Flags:      abi.MLX5_QP_FLAG_UAR_PAGE_INDEX | d.scatterFlags(spec.Scatter), Uidx: q.index, BfregIndex: q.register.uar,
+	}
+	if q.srq == nil {
+		q.recvRing = newRing(q.memory[:recvSize])
+		request.RQWQECount, request.RQWQEShift = caps.RecvDepth, uint32(bits.TrailingZeros32(caps.RecvSGEs*segmentSize))
 	}
 	spec.Caps.Inline = caps.Inline
 	if err := create(abi.Bytes(&request), abi.Bytes(new(abi.Mlx5CreateQPResp))); err != nil {
@@ -67,7 +76,10 @@ func (d *device) CreateQP(spec *driver.QPSpec, create driver.Command) (driver.QP
 	}
 	q.qpn, spec.Caps = spec.QPN, caps
 	q.send.InitSend(spec, sendSize/blockSize)
-	q.recv.InitRecv(spec, caps.RecvDepth)
+	q.recv.InitRecv(spec, max(caps.RecvDepth, 1))
+	if q.srq == nil && spec.Type != ib.UD && !spec.SendCQ.(*CQ).timestamps && !spec.RecvCQ.(*CQ).timestamps {
+		d.plain.Set(q.index, q)
+	}
 	if q.register.half != 0 && d.bus == nil {
 		q.quick = oneBlock
 	}
@@ -77,17 +89,17 @@ func (d *device) CreateQP(spec *driver.QPSpec, create driver.Command) (driver.QP
 
 // sizeSendRing returns the bytes of a ring with at least caps, and raises caps to
 // what it has. Every request gets room for the largest.
-func (d *device) sizeSendRing(caps *driver.Caps) (uint32, error) {
-	if most := (uint32(d.card.MaxSQDescSz) - sendOverhead) / segmentSize; caps.SendSGEs > most {
+func (d *device) sizeSendRing(caps *driver.Caps, overhead uint32) (uint32, error) {
+	if most := (uint32(d.card.MaxSQDescSz) - overhead) / segmentSize; caps.SendSGEs > most {
 		return 0, cause.Newf(driver.ErrLimit, "SendSGEs is %d, and the limit is %d", caps.SendSGEs, most)
 	}
-	size := alignUp(sendOverhead+max(caps.SendSGEs, inlineSegments(int(caps.Inline)))*segmentSize, blockSize)
+	size := alignUp(overhead+max(caps.SendSGEs, inlineSegments(int(caps.Inline)))*segmentSize, blockSize)
 	if most := d.card.MaxSendWqebb * blockSize / size; caps.SendDepth > most {
 		return 0, cause.Newf(driver.ErrLimit, "SendDepth is %d, and the limit is %d with SendSGEs %d and Inline %d",
 			caps.SendDepth, most, caps.SendSGEs, caps.Inline)
 	}
 	total := powerOfTwo(caps.SendDepth * size)
-	caps.SendDepth, caps.Inline = total/size, size-sendOverhead-inlineHeader
+	caps.SendDepth, caps.Inline = total/size, size-overhead-inlineHeader
 	return total, nil
 }
 
@@ -125,11 +137,12 @@ func (*QP) Modify(_ uint8, modify driver.Command) error { return modify(nil, nil
 func (*QP) Destroy(destroy driver.Command) error { return destroy(nil, nil) }
 
 // Purge is part of the control path.
-func (q *QP) Purge(cq driver.CQ) { cq.(*CQ).drop(q.index) }
+func (q *QP) Purge(cq driver.CQ) { cq.(*CQ).drop(q) }
 
 // Rewind is part of the control path.
 func (q *QP) Rewind() {
 	q.cursor, q.rung, *q.record = newCursor(q.qpn), newCursor(q.qpn), record{}
+	q.fence = 0
 	q.send.Rewind(0)
 	q.recv.Rewind(0)
 }
@@ -142,6 +155,7 @@ func (q *QP) Free() {
 }
 
 func (q *QP) unlist() {
+	q.dev.plain.Remove(q.index)
 	q.dev.qps.Remove(q.index)
 	q.dev.returnRegister(q.register)
 }

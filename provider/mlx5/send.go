@@ -1,10 +1,12 @@
 package mlx5
 
 import (
+	"cmp"
 	"encoding/binary"
 	"unsafe"
 
 	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/internal/ib"
 	"github.com/pureverbs/pureverbs/internal/region"
 	"github.com/pureverbs/pureverbs/provider"
 )
@@ -64,8 +66,8 @@ func (q *QP) postBuf(id uint64, buf provider.Buf, remote provider.Remote, v driv
 	return q.PostSend(&provider.SendWR{ID: id, Op: v.Op(), Flags: v.Flags(), Imm: v.Imm(), Bufs: []provider.Buf{buf}, Remote: remote})
 }
 
-// The lengths of inline data that PostInline copies itself. Every QP has room for
-// them.
+// The lengths of inline data that PostInline copies itself. Every RC QP has room
+// for them.
 const (
 	minQuickInline = 8
 	maxQuickInline = blockSize - inlineHeader
@@ -130,14 +132,17 @@ func (q *QP) PostSend(wr *provider.SendWR) error {
 }
 
 func (q *QP) build(wr *provider.SendWR) {
-	r, start := q.sendRing, q.cursor.segment()
-	end := start + 1
+	r, end := q.sendRing, q.cursor.segment()+1
 	if wr.Op >= provider.OpWrite {
 		r.at(end).setRemote(wr.Remote)
 		end++
+	} else if q.send.Type == ib.UD {
+		end = r.putVector(end, region.Target(wr.To))
 	}
-	v := driver.NewVerb(wr.Op, wr.Flags|q.send.Always)
+	v := driver.NewVerb(wr.Op, wr.Flags)
 	switch wr.Op {
+	case provider.OpSendInvalidate:
+		v |= driver.Verb(wr.Remote.Key) << 32
 	case provider.OpSendImm, provider.OpWriteImm:
 		v |= driver.Verb(wr.Imm) << 32
 	case provider.OpCompareSwap:
@@ -152,9 +157,32 @@ func (q *QP) build(wr *provider.SendWR) {
 	} else {
 		end = r.putData(end, wr.Bufs)
 	}
-	r.at(start).setControl(q.cursor, v, end-start)
-	q.remember(q.cursor, wr.ID, v)
-	q.last, q.cursor = start, q.cursor+blocks(end-start)
+	q.finish(wr.ID, v, end)
+}
+
+// finish writes the control segment of the WQE at the cursor, and counts it.
+func (q *QP) finish(id uint64, v driver.Verb, end uint32) {
+	start := q.cursor.segment()
+	v |= driver.Verb(q.send.Always)
+	control := q.sendRing.at(start)
+	if control.setControl(q.cursor, v, end-start); v.Flags()&provider.Fence == 0 {
+		control[1] |= q.fence
+	}
+	q.remember(q.cursor, id, v)
+	q.last, q.cursor, q.fence = start, q.cursor+blocks(end-start), 0
+}
+
+// Mark is part of the control path.
+func (q *QP) Mark() error {
+	if err := q.send.Gate.Wait(); err != nil {
+		return err
+	}
+	err := q.send.CheckMarker()
+	if err == nil {
+		q.finish(0, driver.NewVerb(0, provider.Signaled), q.cursor.segment()+1)
+	}
+	q.send.Gate.Leave()
+	return cmp.Or(err, q.submit())
 }
 
 func blocks(segments uint32) cursor {

@@ -4,6 +4,7 @@ import (
 	"unsafe"
 
 	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/internal/ib"
 	"github.com/pureverbs/pureverbs/internal/region"
 	"github.com/pureverbs/pureverbs/provider"
 )
@@ -16,39 +17,48 @@ const (
 	segmentsPerBlock = blockSize / segmentSize
 	maxWQESize       = 64 * segmentSize // its count of segments has 6 bits
 
-	// sendOverhead is the room that each request of a connected QP has besides
-	// its data. The largest to need it is the binding of a memory window.
-	sendOverhead = 192
-
 	inlineHeader = 4 // the length, with inlineBit
 	inlineBit    = 1 << 31
 	endKey       = 0x100 // the key of the segment that ends a receive's list early
 )
 
+// sendOverhead is the room that each request has besides its data. On a connected QP,
+// the largest to need it is the binding of a memory window.
+func sendOverhead(qpType uint8) uint32 {
+	if qpType == ib.UD {
+		return blockSize
+	}
+	return 3 * blockSize
+}
+
 // The card's opcodes.
 const (
-	wqeWrite       = 0x08
-	wqeWriteImm    = 0x09
-	wqeSend        = 0x0a
-	wqeSendImm     = 0x0b
-	wqeRead        = 0x10
-	wqeCompareSwap = 0x11
-	wqeFetchAdd    = 0x12
+	wqeSendInvalidate = 0x01
+	wqeWrite          = 0x08
+	wqeWriteImm       = 0x09
+	wqeSend           = 0x0a
+	wqeSendImm        = 0x0b
+	wqeRead           = 0x10
+	wqeCompareSwap    = 0x11
+	wqeFetchAdd       = 0x12
+	wqeUMR            = 0x25
 )
 
 // opcodes has each in its place in a control segment. Any provider.Opcode indexes
-// it with no bounds check.
+// it with no bounds check. The zero Opcode gives the card's no-op.
 var opcodes = [256]uint64{
 	provider.OpSend: wqeSend << 24, provider.OpSendImm: wqeSendImm << 24,
 	provider.OpWrite: wqeWrite << 24, provider.OpWriteImm: wqeWriteImm << 24, provider.OpRead: wqeRead << 24,
 	provider.OpCompareSwap: wqeCompareSwap << 24, provider.OpFetchAdd: wqeFetchAdd << 24,
+	provider.OpSendInvalidate: wqeSendInvalidate << 24, provider.OpBind: wqeUMR << 24, provider.OpInvalidate: wqeUMR << 24,
 }
 
 // The flags of a control segment, in their place in its second word.
 const (
-	wqeSolicited = 0x02 << 24
-	wqeSignaled  = 0x08 << 24
-	wqeFence     = 0x80 << 24
+	wqeSolicited  = 0x02 << 24
+	wqeSignaled   = 0x08 << 24
+	wqeSmallFence = 0x20 << 24 // wait only for an earlier UMR
+	wqeFence      = 0x80 << 24
 )
 
 // flagBits is indexed by provider.SendFlags.

@@ -12,8 +12,11 @@ import (
 	"github.com/pureverbs/pureverbs/provider"
 )
 
-// cqeWithImm is IB_WC_WITH_IMM, which the uapi headers leave out.
-const cqeWithImm = 2
+// The flags of a CQE, as enum ib_wc_flags, which the uapi headers leave out.
+const (
+	cqeWithImm        = 2
+	cqeWithInvalidate = 4
+)
 
 // A CQ is the ring of a completion queue. It is for one goroutine at a time.
 type CQ struct {
@@ -23,6 +26,7 @@ type CQ struct {
 	dev  *device
 
 	armAny, armSolicited *abi.Command
+	remains              driver.Remains
 }
 
 func (d *device) CreateCQ(spec *driver.CQSpec, create driver.Command) (driver.CQ, error) {
@@ -62,7 +66,7 @@ func (c *CQ) Poll(wcs []provider.WC) (int, error) {
 	cqe := (*abi.WC)(c.ring.slot(next))
 	token := cqe.WRID
 	q := c.dev.qps.Get(uint32(token >> tokenQPShift))
-	if q == nil || cqe.Status != 0 || len(wcs) == 0 {
+	if q == nil || cqe.Status|cqe.SrcQP != 0 || len(wcs) == 0 {
 		return c.drain(wcs, 0)
 	}
 	queue := q.queueOf(token)
@@ -77,7 +81,7 @@ func (c *CQ) Poll(wcs []provider.WC) (int, error) {
 			break
 		}
 		cqe = (*abi.WC)(unsafe.Add(unsafe.Pointer(cqe), stride))
-		if (cqe.WRID^token)>>32|uint64(cqe.Status) != 0 {
+		if (cqe.WRID^token)>>32|uint64(cqe.Status|cqe.SrcQP) != 0 {
 			break
 		}
 		token = cqe.WRID
@@ -98,32 +102,46 @@ func (c *CQ) Poll(wcs []provider.WC) (int, error) {
 func (c *CQ) drain(wcs []provider.WC, n int) (int, error) {
 	if n == 0 && !c.gate.Enter() {
 		if err := c.gate.Wait(); err != nil {
-			return 0, err
+			return c.remains.Poll(wcs, err)
 		}
 	}
+	n = c.take(wcs, n)
+	c.gate.Leave()
+	return n, nil
+}
+
+// take is drain without the gate.
+func (c *CQ) take(wcs []provider.WC, n int) int {
 	next, end := c.next, atomic.LoadUint32(&c.ring.header.ProducerIndex)
 	driver.Polled()
 	for ; next != end && n < len(wcs); next = (next + 1) & c.ring.mask {
 		cqe := (*abi.WC)(c.ring.slot(next))
-		q := c.dev.qps.Get(uint32(cqe.WRID >> tokenQPShift))
-		if q == nil { // purged
-			continue
+		if q := c.dev.qps.Get(uint32(cqe.WRID >> tokenQPShift)); q != nil {
+			queue, position := q.queueOf(cqe.WRID), uint32(cqe.WRID)
+			if complete(&wcs[n], cqe, queue.Slots.At(position)); cqe.Status != 0 {
+				q.fail()
+			}
+			queue.Retire(position + 1)
+			n++
+		} else if slot, ok := c.dev.retire(cqe.WRID); ok { // and otherwise it was purged
+			complete(&wcs[n], cqe, &slot)
+			n++
 		}
-		queue, position := q.queueOf(cqe.WRID), uint32(cqe.WRID)
-		if slot := queue.Slots.At(position); cqe.Status == 0 {
-			head, data := decode(cqe, slot.Kind)
-			driver.SetWC(&wcs[n], slot.ID, head, data)
-		} else {
-			slot.Fail(&wcs[n], cqe.QPNum, provider.Status(cqe.Status), 0)
-			q.fail()
-		}
-		queue.Retire(position + 1)
-		n++
 	}
 	c.next = next
 	mmio.StoreRelease(&c.ring.header.ConsumerIndex, next)
-	c.gate.Leave()
-	return n, nil
+	return n
+}
+
+func complete(wc *provider.WC, cqe *abi.WC, slot *driver.Slot) {
+	if cqe.Status != 0 {
+		slot.Fail(wc, cqe.QPNum, provider.Status(cqe.Status), 0)
+		return
+	}
+	head, data := decode(cqe, slot.Kind)
+	if driver.SetWC(wc, slot.ID, head, data); cqe.SrcQP != 0 { // a datagram
+		wc.SrcQPN, wc.Flags = cqe.SrcQP, wc.Flags|provider.HasHeader
+	}
 }
 
 func (q *QP) queueOf(token uint64) *driver.Queue {
@@ -143,6 +161,8 @@ func decode(cqe *abi.WC, kind driver.Kind) (head, data uint64) {
 			// A write's opcode is one more than a send's, in both numberings.
 			kind = driver.RecvImm + driver.Kind(cqe.Opcode&1)<<8
 			data |= uint64(bits.ReverseBytes32(cqe.Ex)) << 32
+		} else if cqe.WCFlags&cqeWithInvalidate != 0 {
+			kind, data = driver.RecvInvalidate, data|uint64(cqe.Ex)<<32
 		}
 	}
 	return uint64(cqe.QPNum)<<32 | uint64(kind), data
@@ -161,6 +181,15 @@ func (c *CQ) Arm(solicitedOnly bool) error {
 
 // Notified is part of the control path.
 func (*CQ) Notified() {}
+
+// Salvage is part of the control path.
+func (c *CQ) Salvage() []provider.WC {
+	wcs := make([]provider.WC, c.ring.mask)
+	return wcs[:c.take(wcs, 0)]
+}
+
+// Leave is part of the control path.
+func (c *CQ) Leave(r driver.Remains) { c.remains = r }
 
 // Free is part of the control path.
 func (c *CQ) Free() { c.dev.unmap(&c.ring) }

@@ -27,6 +27,7 @@ type QP struct {
 	failed atomic.Bool
 
 	token uint64
+	qpn   uint32
 	dev   *device
 
 	mu      sync.Mutex   // keeps toError apart from Modify and Destroy
@@ -40,11 +41,12 @@ func (d *device) CreateQP(spec *driver.QPSpec, create driver.Command) (driver.QP
 	if err := create(nil, abi.Bytes(&resp)); err != nil {
 		return nil, err
 	}
-	q := &QP{dev: d}
+	q := &QP{dev: d, qpn: spec.QPN}
 	caps := &spec.Caps
 	var err error
-	q.recvRing, err = d.mapRing(resp.RQMi, unsafe.Sizeof(abi.RxeRecvWQE{})+uintptr(caps.RecvSGEs)*sgeSize)
-	if err != nil {
+	if spec.SRQ != nil {
+		q.recvRing.header, caps.RecvSGEs = new(abi.RxeQueueBuf), 0 // a ring of no entries
+	} else if q.recvRing, err = d.mapRing(resp.RQMi, recvHeaderSize+uintptr(caps.RecvSGEs)*sgeSize); err != nil {
 		return nil, err
 	}
 	q.sendRing, err = d.mapRing(resp.SQMi, unsafe.Sizeof(abi.RxeSendWQE{})+max(uintptr(caps.SendSGEs)*sgeSize, uintptr(caps.Inline)))
@@ -129,6 +131,9 @@ func (q *QP) Purge(cq driver.CQ) {
 	end := atomic.LoadUint32(&r.header.ProducerIndex)
 	for i := r.header.ConsumerIndex; i != end; i = (i + 1) & r.mask {
 		if cqe := (*abi.WC)(r.slot(i)); cqe.WRID>>tokenQPShift == q.token>>tokenQPShift {
+			cqe.WRID = tokenPurged
+		} else if cqe.QPNum == q.qpn {
+			q.dev.retire(cqe.WRID)
 			cqe.WRID = tokenPurged
 		}
 	}

@@ -43,9 +43,7 @@ func (q *QP) PostRecv(id uint64, bufs []provider.Buf) error {
 	length, err := rq.CheckRecv(bufs)
 	if err == nil {
 		position := rq.Head
-		wqe := (*abi.RxeRecvWQE)(q.recvRing.slot(position))
-		wqe.WRID = q.token | tokenRecv | uint64(position)
-		wqe.DMA = abi.RxeDMAInfo{Length: length, Resid: length, NumSGE: putSGEs(unsafe.Add(unsafe.Pointer(wqe), recvHeaderSize), bufs)}
+		q.recvRing.putRecv(position, q.token|tokenRecv|uint64(position), length, bufs)
 		q.publishRecv(id, position)
 		if q.failed.Load() {
 			q.flush()

@@ -6,11 +6,13 @@
 package rxe
 
 import (
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"unsafe"
 
 	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/cause"
 	"github.com/pureverbs/pureverbs/internal/driver"
 	"github.com/pureverbs/pureverbs/internal/kernel"
 	"github.com/pureverbs/pureverbs/internal/region"
@@ -22,6 +24,7 @@ const abiVersion = 2
 type device struct {
 	file kernel.File
 	qps  driver.Table[QP]
+	srqs driver.Table[SRQ]
 	// noWrite is set once the kernel has refused a write() on the file. It does
 	// so for good after the process changes its credentials.
 	noWrite atomic.Bool
@@ -39,7 +42,18 @@ func Open(info kernel.Device, file kernel.File, getContext driver.Command) (driv
 }
 
 // MaxInline is the room of 32 SGEs.
-func (*device) MaxInline() int { return 512 }
+func (*device) MaxInline(uint8) int { return 512 }
+
+func (*device) CreateAH(_ *driver.AHSpec, route *region.Route, create driver.Command) error {
+	var resp abi.RxeCreateAHResp
+	err := create(nil, abi.Bytes(&resp))
+	route.Driver[0] = uint64(resp.AHNum)
+	return err
+}
+
+func (*device) Time(uint64) (int64, error) {
+	return 0, cause.New(errors.ErrUnsupported, "Soft-RoCE has no completion timestamps")
+}
 
 func (*device) Reply(uint32) []byte         { return nil }
 func (*device) AddRegion(*region.Region)    {}
@@ -87,11 +101,13 @@ func (r *ring) slot(position uint32) unsafe.Pointer {
 // The kernel's wr_id carries a token in place of the caller's id. A failed
 // completion has nothing else to say which queue and which request it is for.
 //
-//	bits 33-63  the QP's number in device.qps
+//	bit  63     set for a receive of an SRQ
+//	bits 33-62  the number in device.qps, or in device.srqs
 //	bit  32     set for a receive
-//	bits 0-31   the request's position in its queue
+//	bits 0-31   the request's position in its queue, or its slot in the SRQ
 const (
 	tokenQPShift = 33
 	tokenRecv    = 1 << 32
+	tokenShared  = 1 << 63
 	tokenPurged  = ^uint64(0) // names no QP
 )

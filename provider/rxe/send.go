@@ -1,9 +1,8 @@
 package rxe
 
 import (
-	"errors"
+	"cmp"
 	"math/bits"
-	"syscall"
 	"unsafe"
 
 	"github.com/pureverbs/pureverbs/abi"
@@ -25,13 +24,16 @@ const (
 )
 
 var opcodes = [...]uint32{
-	provider.OpSend:        abi.IB_UVERBS_WR_SEND,
-	provider.OpSendImm:     abi.IB_UVERBS_WR_SEND_WITH_IMM,
-	provider.OpWrite:       abi.IB_UVERBS_WR_RDMA_WRITE,
-	provider.OpWriteImm:    abi.IB_UVERBS_WR_RDMA_WRITE_WITH_IMM,
-	provider.OpRead:        abi.IB_UVERBS_WR_RDMA_READ,
-	provider.OpCompareSwap: abi.IB_UVERBS_WR_ATOMIC_CMP_AND_SWP,
-	provider.OpFetchAdd:    abi.IB_UVERBS_WR_ATOMIC_FETCH_AND_ADD,
+	provider.OpSend:           abi.IB_UVERBS_WR_SEND,
+	provider.OpSendImm:        abi.IB_UVERBS_WR_SEND_WITH_IMM,
+	provider.OpSendInvalidate: abi.IB_UVERBS_WR_SEND_WITH_INV,
+	provider.OpBind:           abi.IB_UVERBS_WR_BIND_MW,
+	provider.OpInvalidate:     abi.IB_UVERBS_WR_LOCAL_INV,
+	provider.OpWrite:          abi.IB_UVERBS_WR_RDMA_WRITE,
+	provider.OpWriteImm:       abi.IB_UVERBS_WR_RDMA_WRITE_WITH_IMM,
+	provider.OpRead:           abi.IB_UVERBS_WR_RDMA_READ,
+	provider.OpCompareSwap:    abi.IB_UVERBS_WR_ATOMIC_CMP_AND_SWP,
+	provider.OpFetchAdd:       abi.IB_UVERBS_WR_ATOMIC_FETCH_AND_ADD,
 }
 
 // PostOne writes a send, write or read of one Buf.
@@ -57,13 +59,7 @@ func (q *QP) PostSend(wr *provider.SendWR) error {
 		sq.Gate.Leave()
 		return err
 	}
-	position, flags := sq.Head, wr.Flags|sq.Always
-
-	wqe := (*abi.RxeSendWQE)(q.sendRing.slot(position))
-	*wqe = abi.RxeSendWQE{} // the kernel keeps its progress in here
-	wqe.WR.WRID = q.token | uint64(position)
-	wqe.WR.Opcode = opcodes[wr.Op]
-	wqe.WR.SendFlags = uint32(flags)
+	wqe := q.begin(wr.ID, wr.Op, wr.Flags)
 	wqe.IOVA = wr.Remote.Addr
 	wqe.DMA.Length, wqe.DMA.Resid = length, length
 
@@ -71,6 +67,14 @@ func (q *QP) PostSend(wr *provider.SendWR) error {
 		wqe.WR.Ex = bits.ReverseBytes32(wr.Imm)
 	}
 	switch operands := unsafe.Pointer(&wqe.WR.WR); wr.Op {
+	case provider.OpSend, provider.OpSendImm:
+		if to := region.Target(wr.To); to.Route() != nil {
+			ud := (*abi.RxeSendWRUD)(operands)
+			ud.RemoteQPN, ud.RemoteQkey = to.QP()
+			ud.AHNum = uint32(to.Route().Driver[0])
+		}
+	case provider.OpSendInvalidate:
+		wqe.WR.Ex = wr.Remote.Key
 	case provider.OpWrite, provider.OpWriteImm, provider.OpRead:
 		*(*abi.RxeSendWRRDMA)(operands) = abi.RxeSendWRRDMA{RemoteAddr: wr.Remote.Addr, Rkey: wr.Remote.Key}
 	case provider.OpCompareSwap:
@@ -87,11 +91,59 @@ func (q *QP) PostSend(wr *provider.SendWR) error {
 		wqe.DMA.NumSGE = putSGEs(data, wr.Bufs)
 	}
 
-	*sq.Slots.At(position) = driver.Slot{ID: wr.ID, Kind: driver.KindOf(wr.Op)}
-	q.work += uint64(length) + requestWork
-	sq.Sent(flags)
+	q.work += uint64(length)
 	sq.Gate.Leave()
 	return nil
+}
+
+// begin counts a request that has been checked, and returns its WQE to be completed.
+// The kernel sees nothing of it before Submit.
+func (q *QP) begin(id uint64, op provider.Opcode, flags provider.SendFlags) *abi.RxeSendWQE {
+	position := q.send.Head
+	flags |= q.send.Always
+	wqe := (*abi.RxeSendWQE)(q.sendRing.slot(position))
+	*wqe = abi.RxeSendWQE{} // the kernel keeps its progress in here
+	wqe.WR.WRID, wqe.WR.Opcode, wqe.WR.SendFlags = q.token|uint64(position), opcodes[op], uint32(flags)
+	*q.send.Slots.At(position) = driver.Slot{ID: id, Kind: driver.KindOf(op), Next: q.send.Sent(flags)}
+	q.work += requestWork
+	return wqe
+}
+
+// PostWindow writes a bind or an invalidation.
+func (q *QP) PostWindow(wr *driver.WindowWR) error {
+	if err := q.send.Gate.Wait(); err != nil {
+		return err
+	}
+	defer q.send.Gate.Leave()
+	before, after, err := q.send.CheckWindow(wr)
+	if err != nil {
+		return err
+	}
+	wqe := q.begin(wr.ID, wr.Op, wr.Flags)
+	if wr.Op == provider.OpInvalidate && !wr.Window.Type1 {
+		wqe.WR.Ex = before
+		return nil
+	}
+	wqe.WR.Opcode = opcodes[provider.OpBind]
+	bind := (*abi.RxeSendWRMW)(unsafe.Pointer(&wqe.WR.WR))
+	bind.MWRkey, bind.Rkey, bind.Access = before, after, wr.Access
+	if s := region.Span(wr.Buf); s.Len() != 0 {
+		bind.Addr, bind.Length, bind.MRLkey = s.Addr(), uint64(s.Len()), s.Region().LKey
+	}
+	return nil
+}
+
+// Mark is part of the control path.
+func (q *QP) Mark() error {
+	if err := q.send.Gate.Wait(); err != nil {
+		return err
+	}
+	err := q.send.CheckMarker()
+	if err == nil {
+		q.begin(0, provider.OpSend, provider.Signaled)
+	}
+	q.send.Gate.Leave()
+	return cmp.Or(err, q.Submit())
 }
 
 // putSGEs writes the Bufs that are not empty, and returns their count.
@@ -123,41 +175,4 @@ func (q *QP) Submit() error {
 	}
 	sq.Gate.Leave()
 	return err
-}
-
-// A doorbell is a POST_SEND command with no requests, ready to go by either
-// write() or the ioctl.
-type doorbell struct {
-	write struct {
-		header  abi.CmdHdr
-		request abi.PostSend
-	}
-	response abi.PostSendResp
-	ioctl    *abi.Command
-}
-
-func newDoorbell(handle uint32) *doorbell {
-	d := new(doorbell)
-	request, response := abi.Bytes(&d.write.request), abi.Bytes(&d.response)
-	d.write.header = abi.CmdHdr{
-		Command:  abi.IB_USER_VERBS_CMD_POST_SEND,
-		InWords:  uint16(unsafe.Sizeof(d.write) / 4),
-		OutWords: uint16(len(response) / 4),
-	}
-	d.write.request = abi.PostSend{Response: mmio.Address(response), QPHandle: handle, WQESize: uint32(unsafe.Sizeof(abi.SendWR{}))}
-	d.ioctl = abi.NewWrite(abi.RDMA_DRIVER_RXE, abi.IB_USER_VERBS_CMD_POST_SEND, request, response)
-	return d
-}
-
-// ring prefers write(), which is faster. Only the ioctl works once the process
-// has changed its credentials.
-func (d *doorbell) ring(dev *device, brief bool) error {
-	if !dev.noWrite.Load() {
-		err := dev.file.Write(abi.Bytes(&d.write), brief)
-		if err == nil || !errors.Is(err, syscall.EACCES) {
-			return err
-		}
-		dev.noWrite.Store(true)
-	}
-	return dev.file.Ioctl(d.ioctl)
 }

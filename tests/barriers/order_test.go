@@ -48,7 +48,7 @@ func orders(t *testing.T, arch string) []order {
 	for _, f := range []string{"mmio.Ring", "mmio.RingCopy"} {
 		all = append(all, order{f, doorbell}, order{f, []event{register, on("the last fence", fence.text.String()), ret}})
 	}
-	return append(all, order{"mlx5.(*CQ).Poll", poll}, order{"mlx5.(*CQ).drain", poll})
+	return append(all, order{"mlx5.(*CQ).Poll", poll}, order{"mlx5.(*CQ).take", poll})
 }
 
 func checkAll(all []order, l listing) (err error) {

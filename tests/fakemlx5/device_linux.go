@@ -153,6 +153,8 @@ func (f file) Map(offset uint64, length int) ([]byte, error) {
 	return b, err
 }
 
+func (f file) MapReadOnly(offset uint64, length int) ([]byte, error) { return f.Map(offset, length) }
+
 func (file) Events(fd uint32) (kernel.EventFile, error) {
 	if err := unix.SetNonblock(int(fd), true); err != nil {
 		return nil, errors.Join(err, unix.Close(int(fd)))

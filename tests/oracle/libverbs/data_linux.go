@@ -169,7 +169,7 @@ func (cq CQ) Poll(room int) ([]uverbs.WC, error) {
 			}
 			wc.Len, wc.Imm = uint32(r.byte_len), uint32(C.imm_of(r))
 		}
-		wc.ID, wc.QPN, wc.Status, wc.VendorErr = uint64(r.wr_id), uint32(r.qp_num), uverbs.Status(r.status), uint32(r.vendor_err)
+		wc.ID, wc.QPN, wc.Status, wc.VendorErr = uint64(r.wr_id), uint32(r.qp_num), uverbs.Status(r.status), uint16(r.vendor_err)
 	}
 	return wcs, nil
 }

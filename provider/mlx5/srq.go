@@ -1,0 +1,86 @@
+package mlx5
+
+import (
+	"errors"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/internal/gate"
+	"github.com/pureverbs/pureverbs/mmio"
+	"github.com/pureverbs/pureverbs/provider"
+)
+
+// An SRQ is a shared receive queue. Posting is for one goroutine at a time.
+//
+// Its WQEs form a list: the first segment of each names the one that follows. So one
+// WQE is always set aside for the next receive.
+type SRQ struct {
+	shared driver.Shared
+	ring   ring
+	stride uint32 // of a WQE, in segments
+	head   uint32 // the WQE that is set aside
+	posted uint16
+	record *record
+	memory []byte
+}
+
+func (d *device) CreateSRQ(spec *driver.SRQSpec, create driver.Command) (driver.SRQ, error) {
+	if most := uint32(d.card.MaxRQDescSz)/segmentSize - 1; spec.SGEs > most {
+		return nil, cause.Newf(driver.ErrLimit, "SGEs is %d, and the limit is %d", spec.SGEs, most)
+	}
+	s, count := &SRQ{stride: powerOfTwo(spec.SGEs + 1)}, powerOfTwo(spec.Depth+1)
+	size := count * s.stride * segmentSize
+	var err error
+	if s.memory, s.record, err = allocRing(size); err != nil {
+		return nil, err
+	}
+	s.ring = newRing(s.memory[:size])
+	spec.Depth, spec.SGEs = count-1, s.stride-1
+	request := abi.Mlx5CreateSRQ{BufAddr: mmio.Address(s.memory), DBAddr: s.record.address()}
+	if err := create(abi.Bytes(&request), abi.Bytes(new(abi.Mlx5CreateSRQResp))); err != nil {
+		return nil, pinFailed(err, s.memory)
+	}
+	spec.Depth, spec.SGEs = count-1, s.stride-1 // whatever the kernel answered
+	s.shared.Init(spec.PD, spec.SGEs, count)
+	return s, nil
+}
+
+// PostRecv posts a receive that scatters to bufs.
+func (s *SRQ) PostRecv(id uint64, bufs []provider.Buf) error {
+	q := &s.shared
+	if !q.Gate.Enter() {
+		if err := q.Gate.Wait(); err != nil {
+			return err
+		}
+	}
+	next, _, err := q.Take(bufs)
+	if err == nil {
+		start := s.head * s.stride
+		*s.ring.at(start) = segment{uint64(be16(uint16(next))) << 16}
+		if end := s.ring.putData(start+1, bufs); end-start < s.stride {
+			s.ring.at(end).setEnd()
+		}
+		q.Slots.At(s.head).ID, s.head = id, next
+		s.posted++
+		driver.Posting()
+		mmio.ToDevice() // the WQE, before the record
+		mmio.StoreRelease(&s.record[recvCount], be32(uint32(s.posted)))
+	}
+	q.Gate.Leave()
+	return err
+}
+
+// Gate is part of the control path.
+func (s *SRQ) Gate() *gate.Gate { return &s.shared.Gate }
+
+// Grow is part of the control path.
+func (*SRQ) Grow(driver.Command) (uint32, error) {
+	return 0, cause.New(errors.ErrUnsupported, "mlx5 cannot resize an SRQ: create it with the Depth that it will need")
+}
+
+// Free is part of the control path.
+func (s *SRQ) Free() {
+	_ = mmio.Free(s.memory) // fails only for memory that is not a mapping
+	s.ring, s.record, s.memory = ring{}, nil, nil
+}

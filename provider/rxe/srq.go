@@ -1,0 +1,112 @@
+package rxe
+
+import (
+	"runtime"
+	"sync"
+	"unsafe"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/internal/gate"
+	"github.com/pureverbs/pureverbs/mmio"
+	"github.com/pureverbs/pureverbs/provider"
+)
+
+// An SRQ is a shared receive queue. Posting is for one goroutine at a time.
+type SRQ struct {
+	shared driver.Shared
+	ring   ring
+	token  uint64
+	dev    *device
+
+	growing sync.RWMutex // keeps the polls of any CQ from the slots while they move
+}
+
+func (d *device) CreateSRQ(spec *driver.SRQSpec, create driver.Command) (driver.SRQ, error) {
+	var resp abi.RxeCreateSRQResp
+	if err := create(nil, abi.Bytes(&resp)); err != nil {
+		return nil, err
+	}
+	r, err := d.mapRing(resp.Mi, recvHeaderSize+uintptr(spec.SGEs)*sgeSize)
+	if err != nil {
+		return nil, err
+	}
+	s := &SRQ{ring: r, dev: d}
+	spec.Depth = r.mask
+	s.shared.Init(spec.PD, spec.SGEs, r.mask+1)
+	s.token = tokenShared | uint64(d.srqs.Add(s))<<tokenQPShift
+	return s, nil
+}
+
+// PostRecv posts a receive that scatters to bufs.
+func (s *SRQ) PostRecv(id uint64, bufs []provider.Buf) error {
+	q := &s.shared
+	if !q.Gate.Enter() {
+		if err := q.Gate.Wait(); err != nil {
+			return err
+		}
+	}
+	slot, length, err := q.Take(bufs)
+	if err == nil {
+		position := s.ring.header.ProducerIndex
+		s.ring.putRecv(position, s.token|uint64(slot), length, bufs)
+		q.Slots.At(slot).ID = id
+		driver.Posting()
+		mmio.StoreRelease(&s.ring.header.ProducerIndex, (position+1)&s.ring.mask)
+	}
+	q.Gate.Leave()
+	return err
+}
+
+// retire frees the slot that a token names, and returns what it held. It reports false
+// if the token is not from an SRQ.
+func (d *device) retire(token uint64) (slot driver.Slot, ok bool) {
+	s := d.srqs.Get(uint32((token ^ tokenShared) >> tokenQPShift))
+	if s == nil {
+		return slot, false
+	}
+	s.growing.RLock()
+	defer s.growing.RUnlock()
+	slot = *s.shared.Slots.At(uint32(token))
+	s.shared.Give(uint32(token))
+	return slot, true
+}
+
+// Gate is part of the control path.
+func (s *SRQ) Gate() *gate.Gate { return &s.shared.Gate }
+
+// Grow is part of the control path.
+func (s *SRQ) Grow(modify driver.Command) (depth uint32, err error) {
+	var pinner runtime.Pinner // the kernel answers through an address in the request
+	info := new(abi.RxeMmapInfo)
+	pinner.Pin(info)
+	defer pinner.Unpin()
+	s.shared.Gate.Stop()
+	if err := modify(abi.Bytes(&abi.RxeModifySRQCmd{MmapInfoAddr: mmio.Address(abi.Bytes(info))}), nil); err != nil {
+		s.shared.Gate.Resume()
+		return 0, err
+	}
+	s.dev.unmap(&s.ring)
+	if s.ring, err = s.dev.mapRing(*info, recvHeaderSize+uintptr(s.shared.MaxSGEs)*sgeSize); err != nil {
+		s.shared.Gate.Shut(err)
+		return 0, err
+	}
+	s.growing.Lock()
+	s.shared.Grow(s.ring.mask + 1)
+	s.growing.Unlock()
+	s.shared.Gate.Resume()
+	return s.ring.mask, nil
+}
+
+// Free is part of the control path.
+func (s *SRQ) Free() {
+	s.dev.srqs.Remove(uint32((s.token ^ tokenShared) >> tokenQPShift))
+	s.dev.unmap(&s.ring)
+}
+
+// putRecv writes a receive that has been checked.
+func (r *ring) putRecv(position uint32, token uint64, length uint32, bufs []provider.Buf) {
+	wqe := (*abi.RxeRecvWQE)(r.slot(position))
+	wqe.WRID = token
+	wqe.DMA = abi.RxeDMAInfo{Length: length, Resid: length, NumSGE: putSGEs(unsafe.Add(unsafe.Pointer(wqe), recvHeaderSize), bufs)}
+}

@@ -1,0 +1,103 @@
+package uverbs
+
+import (
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/internal/ib"
+)
+
+// A QPType is a transport.
+type QPType uint8
+
+// The transports.
+const (
+	// RC is a reliable connection to one peer, with every operation.
+	RC QPType = iota
+	// UC is an unreliable connection, with sends and writes. A message that loses a
+	// packet, or finds no receive, is dropped, and the sender is not told.
+	UC
+	// UD sends unreliable datagrams of up to one MTU, to any UD QP or multicast group.
+	UD
+)
+
+// String returns RC, UC or UD.
+func (t QPType) String() string { return nameOf(uint8(t), "RC", "UC", "UD") }
+
+func (t QPType) code() uint8 { return ib.RC + uint8(t) }
+
+// QPOptions describe a queue pair. Only SendCQ is required. The capacities are
+// minimums: see [QP.Caps] for what the device gave.
+type QPOptions struct {
+	Type   QPType
+	SendCQ *CQ
+	RecvCQ *CQ  // nil means SendCQ
+	SRQ    *SRQ // if set, receives come from it, and the QP's own RecvQueue takes none
+
+	SendDepth, RecvDepth int // requests that can be outstanding; 0 means 64
+	SendSGEs, RecvSGEs   int // Bufs in one request; 0 means 1
+	Inline               int // bytes of inline data in one request
+
+	// SignalAll makes every send request Signaled.
+	SignalAll bool
+	// ScatterToCQE says when small payloads may arrive inside their completion.
+	ScatterToCQE Scatter
+
+	// The rest shapes the QP's [Endpoint].
+
+	Port     int  // 0 means the first that is active
+	GIDIndex *int // nil means the GID that reaches furthest: RoCE v2, routable, IPv4
+	MTU      int  // the most to use: 256, 512, 1024, 2048 or 4096; 0 means the port's
+}
+
+// A Scatter is a choice about scatter to CQE, also called inline receive. mlx5
+// can put up to 32 bytes in the completion itself, which saves a write over the
+// bus. Poll then copies them to the Bufs. If their MR has been closed, the
+// completion fails with [LocalProtection] instead, and the QP goes on. Other
+// devices ignore the choice.
+type Scatter uint8
+
+// The choices for scatter to CQE.
+const (
+	// ScatterDefault uses it for receives, and for reads and atomics on a QP with
+	// SignalAll, unless the environment has MLX5_SCATTER_TO_CQE=0.
+	ScatterDefault Scatter = driver.ScatterDefault
+	// ScatterOff never uses it.
+	ScatterOff Scatter = driver.ScatterOff
+	// ScatterAll uses it for reads and atomics without SignalAll too, whatever the
+	// environment says. Signal every small one: its bytes come with its completion.
+	ScatterAll Scatter = driver.ScatterAll
+)
+
+// QPCaps are the capacities of a QP, as in [QPOptions].
+type QPCaps struct {
+	SendDepth, RecvDepth int
+	SendSGEs, RecvSGEs   int
+	Inline               int
+}
+
+func (c *Context) checkQP(opts *QPOptions) error {
+	if opts.Port != 0 {
+		if err := c.checkPort(opts.Port); err != nil {
+			return err
+		}
+	}
+	if opts.MTU != 0 {
+		if err := checkMTU(opts.MTU); err != nil {
+			return err
+		}
+	}
+	if opts.ScatterToCQE > ScatterAll {
+		return cause.Newf(ErrInvalid, "ScatterToCQE is %d: use ScatterDefault, ScatterOff or ScatterAll", opts.ScatterToCQE)
+	}
+	if opts.Type > UD {
+		return cause.Newf(ErrInvalid, "Type is %d: use RC, UC or UD", opts.Type)
+	}
+	if opts.SRQ != nil && (opts.RecvDepth != 0 || opts.RecvSGEs != 0) {
+		return cause.New(ErrInvalid, "a QP with an SRQ has no receive queue: leave RecvDepth and RecvSGEs at 0")
+	}
+	l := &c.limits
+	return checkBounds(
+		bound{"SendDepth", opts.SendDepth, l.MaxQPDepth}, bound{"RecvDepth", opts.RecvDepth, l.MaxQPDepth},
+		bound{"SendSGEs", opts.SendSGEs, l.MaxSGEs}, bound{"RecvSGEs", opts.RecvSGEs, l.MaxSGEs},
+		bound{"Inline", opts.Inline, c.driver.MaxInline(opts.Type.code())})
+}

@@ -1,0 +1,86 @@
+package uverbs
+
+import (
+	"errors"
+
+	"github.com/pureverbs/pureverbs/internal/driver"
+)
+
+// abandon lets go of a device that is being removed, since the kernel may wait for
+// that. Every waiter returns, and every request completes. The memory of MRs stays
+// until Close, for the program may be using it.
+func (c *Context) abandon() {
+	c.life.Lock()
+	defer c.life.Unlock()
+	if c.ended != nil {
+		return
+	}
+	c.ended = ErrRemoved
+	c.stopEvents()
+
+	var qps []*QP
+	var cqs []*CQ
+	var srqs []*SRQ
+	for _, o := range c.inCloseOrder() {
+		switch o := o.owner.(type) {
+		case *QP:
+			qps = append(qps, o)
+			o.halt()
+		case *CQ:
+			cqs = append(cqs, o)
+		case *SRQ:
+			srqs = append(srqs, o)
+			o.shut(ErrRemoved)
+		case *MW:
+			_ = o.release(true) // or its QP could not go
+		}
+	}
+	remains := map[*CQ]driver.Remains{}
+	for _, cq := range cqs {
+		cq.driver.Gate().Stop()
+		remains[cq] = cq.driver.Salvage()
+	}
+	for _, qp := range qps {
+		send, recv := qp.driver.Queues()
+		remains[qp.opts.SendCQ] = send.Flush(remains[qp.opts.SendCQ], qp.number)
+		remains[qp.opts.RecvCQ] = recv.Flush(remains[qp.opts.RecvCQ], qp.number)
+		qp.driver.Free()
+	}
+	for _, cq := range cqs {
+		if cq.waiter.events.Close() == nil { // and otherwise it has overrun
+			cq.driver.Leave(remains[cq])
+		}
+		cq.driver.Gate().Shut(ErrRemoved)
+		cq.waiter.forget()
+		cq.driver.Free()
+	}
+	for _, s := range srqs {
+		s.driver.Free()
+	}
+	c.driver.Free()
+	_ = c.file.Close() // nobody to tell
+	c.unread.push(Event{Type: EventDeviceFatal})
+	c.unread.close(ErrRemoved)
+}
+
+// halt stops all posting to qp, and the device's use of its Bufs. The kernel may refuse
+// either command, if it has done as much itself.
+func (qp *QP) halt() {
+	send, recv := qp.driver.Queues()
+	for _, q := range []*driver.Queue{send, recv} {
+		q.Gate.Stop()
+		q.Gate.Shut(ErrRemoved)
+	}
+	_ = qp.destroyAttached()
+}
+
+// freeAbandoned is Close after abandon.
+func (c *Context) freeAbandoned() (err error) {
+	for _, o := range c.objects {
+		if mr, ok := o.owner.(*MR); ok {
+			mr.region.Close()
+			err = errors.Join(err, mr.block.Free())
+		}
+	}
+	return err
+}

@@ -1,0 +1,172 @@
+package uverbs
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"syscall"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/driver"
+	"github.com/pureverbs/pureverbs/internal/ib"
+	"github.com/pureverbs/pureverbs/provider/mlx5"
+	"github.com/pureverbs/pureverbs/provider/rxe"
+)
+
+// SRQOptions describe a shared receive queue. The zero value works. The capacities
+// are minimums: see [SRQ.Query] for what the device gave.
+type SRQOptions struct {
+	Depth int // receives that can be outstanding; 0 means 511
+	SGEs  int // Bufs in one receive; 0 means 1
+}
+
+// SRQAttr is the state of a shared receive queue.
+type SRQAttr struct {
+	Depth, SGEs int
+	Limit       int // from [SRQ.SetLimit]; 0 once it has fired
+}
+
+// An SRQ is a shared receive queue: one supply of receives for many QPs, which name
+// it in [QPOptions]. A receive completes on the RecvCQ of the QP that took it, and
+// WC.QPN says which that was. A QP that fails does not flush the SRQ.
+//
+// Recv and Post behave as on a [RecvQueue], and are for one goroutine at a time. The
+// other methods are safe from any, and so is polling its QPs' different CQs.
+type SRQ struct {
+	mlx5 *mlx5.SRQ // one of these is set
+	rxe  *rxe.SRQ
+
+	object
+	pd     *PD
+	driver driver.SRQ
+	spec   driver.SRQSpec // guarded by object.mu
+}
+
+// CreateSRQ creates a shared receive queue. A capacity that the device cannot give
+// fails with [ErrLimit].
+func (pd *PD) CreateSRQ(opts SRQOptions) (*SRQ, error) {
+	c := pd.ctx
+	s := &SRQ{object: object{kind: "SRQ"}, pd: pd}
+	err := c.create("create SRQ", &s.object, s, []*object{&pd.object}, func() error {
+		if c.limits.MaxSRQs == 0 {
+			return lacks("shared receive queues")
+		}
+		if err := checkBounds(bound{"Depth", opts.Depth, c.limits.MaxSRQDepth}, bound{"SGEs", opts.SGEs, c.limits.MaxSRQSGEs}); err != nil {
+			return err
+		}
+		s.spec = driver.SRQSpec{PD: pd.number, Depth: uint32(cmp.Or(opts.Depth, 511)), SGEs: uint32(cmp.Or(opts.SGEs, 1))}
+		return s.build()
+	})
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *SRQ) build() (err error) {
+	c, spec, created := s.ctx, &s.spec, false
+	s.driver, err = c.driver.CreateSRQ(spec, func(in, out []byte) error {
+		create := c.command(abi.UVERBS_OBJECT_SRQ, abi.UVERBS_METHOD_SRQ_CREATE).
+			Handle(abi.UVERBS_ATTR_CREATE_SRQ_HANDLE, 0).
+			Handle(abi.UVERBS_ATTR_CREATE_SRQ_PD_HANDLE, s.pd.handle).
+			Const(abi.UVERBS_ATTR_CREATE_SRQ_TYPE, abi.IB_UVERBS_SRQT_BASIC).
+			In(abi.UVERBS_ATTR_CREATE_SRQ_USER_HANDLE, abi.Bytes(&s.id)).
+			In(abi.UVERBS_ATTR_CREATE_SRQ_MAX_WR, abi.Bytes(&spec.Depth)).
+			In(abi.UVERBS_ATTR_CREATE_SRQ_MAX_SGE, abi.Bytes(&spec.SGEs)).
+			In(abi.UVERBS_ATTR_CREATE_SRQ_LIMIT, make([]byte, 4)).
+			Handle(abi.UVERBS_ATTR_CREATE_SRQ_EVENT_FD, c.eventsFD).
+			Out(abi.UVERBS_ATTR_CREATE_SRQ_RESP_MAX_WR, abi.Bytes(&spec.Depth)).
+			Out(abi.UVERBS_ATTR_CREATE_SRQ_RESP_MAX_SGE, abi.Bytes(&spec.SGEs)).
+			DriverData(in, out)
+		err := c.file.Ioctl(create)
+		created, s.handle = err == nil, create.Created()
+		return err
+	})
+	if err != nil && created {
+		return errors.Join(err, s.destroySRQ())
+	}
+	s.mlx5, _ = s.driver.(*mlx5.SRQ)
+	s.rxe, _ = s.driver.(*rxe.SRQ)
+	return err
+}
+
+// Recv posts a receive into buf.
+func (s *SRQ) Recv(id uint64, buf Buf) error { return s.Post(id, buf) }
+
+// Post posts one receive that scatters a message over bufs, in order.
+func (s *SRQ) Post(id uint64, bufs ...Buf) error {
+	if s.mlx5 != nil {
+		return s.mlx5.PostRecv(id, bufs)
+	}
+	return s.rxe.PostRecv(id, bufs)
+}
+
+// SetLimit asks for one [EventSRQLimit], when a message leaves fewer than limit
+// receives posted. Call it again after each event. 0 withdraws the request.
+func (s *SRQ) SetLimit(limit int) error {
+	return s.do("set SRQ limit", func() error {
+		if err := checkBounds(bound{"the SRQ's limit", limit, int(s.spec.Depth)}); err != nil {
+			return err
+		}
+		return s.modify(abi.ModifySRQ{AttrMask: ib.SRQLimit, SRQLimit: uint32(limit)}, nil, nil)
+	})
+}
+
+// Grow raises the depth to at least depth, and keeps what is posted. On mlx5 the
+// error matches errors.ErrUnsupported.
+func (s *SRQ) Grow(depth int) error {
+	return s.do("grow SRQ", func() error {
+		if err := checkBounds(bound{"Depth", depth, s.ctx.limits.MaxSRQDepth}); err != nil || depth <= int(s.spec.Depth) {
+			return err
+		}
+		grown, err := s.driver.Grow(func(in, out []byte) error {
+			return hint(s.modify(abi.ModifySRQ{AttrMask: ib.SRQDepth, MaxWR: uint32(depth)}, in, out), syscall.ENOMEM, "ask for less")
+		})
+		s.spec.Depth = max(s.spec.Depth, grown)
+		return err
+	})
+}
+
+func (s *SRQ) modify(request abi.ModifySRQ, in, out []byte) error {
+	request.SRQHandle = s.handle
+	return s.ctx.file.Ioctl(s.ctx.write(abi.IB_USER_VERBS_CMD_MODIFY_SRQ, abi.Bytes(&request), nil).DriverData(in, out))
+}
+
+// Query returns the SRQ's capacities, and its limit as the device has it.
+func (s *SRQ) Query() (attr SRQAttr, err error) {
+	err = s.do("query SRQ", func() error {
+		var resp abi.QuerySRQResp
+		err := s.ctx.file.Ioctl(s.ctx.write(abi.IB_USER_VERBS_CMD_QUERY_SRQ, abi.Bytes(&abi.QuerySRQ{SRQHandle: s.handle}), abi.Bytes(&resp)))
+		attr = SRQAttr{int(s.spec.Depth), int(s.spec.SGEs), int(resp.SRQLimit)}
+		return err
+	})
+	return attr, err
+}
+
+// String names the SRQ.
+func (s *SRQ) String() string { return fmt.Sprintf("SRQ %d", s.handle) }
+
+// Close destroys the SRQ, and its Bufs are the caller's again. While a QP uses it, it
+// fails with [ErrInUse].
+func (s *SRQ) Close() error { return s.close() }
+
+func (s *SRQ) release(bool) error {
+	s.shut(ErrClosed)
+	err := s.destroySRQ()
+	s.driver.Free()
+	return err
+}
+
+func (s *SRQ) shut(err error) {
+	s.driver.Gate().Stop()
+	s.driver.Gate().Shut(err)
+}
+
+func (s *SRQ) destroySRQ() error {
+	return s.destroyKernel(abi.UVERBS_OBJECT_SRQ, abi.UVERBS_METHOD_SRQ_DESTROY, abi.Bytes(new(abi.DestroySRQResp)))
+}
+
+func lacks(feature string) error {
+	return cause.New(errors.ErrUnsupported, "the device has no "+feature)
+}
