@@ -4,12 +4,13 @@ const cqeSize = 64
 
 // The opcodes of a CQE.
 const (
-	cqeRequest      = 0
-	cqeWriteImm     = 1
-	cqeSend         = 2
-	cqeSendImm      = 3
-	cqeRequestError = 13
-	cqeReceiveError = 14
+	cqeRequest        = 0
+	cqeWriteImm       = 1
+	cqeSend           = 2
+	cqeSendImm        = 3
+	cqeSendInvalidate = 4
+	cqeRequestError   = 13
+	cqeReceiveError   = 14
 )
 
 // A syndrome is the cause in an error CQE.
@@ -46,6 +47,9 @@ type completion struct {
 	length, imm       uint32
 	sourceLID         uint16
 	sourceQPN         uint32
+	sl                uint8
+	hasHeader         bool // of a datagram
+	ticks             uint64
 	data              []byte // scattered to the CQE
 }
 
@@ -64,8 +68,12 @@ func (c *completion) encode(both *[2 * cqeSize]byte) {
 	}
 	be.PutUint16(e[22:], c.sourceLID)
 	be.PutUint32(e[24:], c.sourceQPN)
+	if e[24] = c.sl; c.hasHeader {
+		e[24] |= 0x10
+	}
 	be.PutUint32(e[36:], c.imm)
 	be.PutUint32(e[44:], c.length)
+	be.PutUint64(e[48:], c.ticks)
 	if len(c.data) > cqeSize/2 {
 		copy(both[:], c.data)
 		e[63] |= scatter64
@@ -99,6 +107,7 @@ type cq struct {
 	record         record
 	entries        uint32
 	stride         int
+	realTime       bool // it wants timestamps in a format that this card lacks
 
 	produced  uint64 // CQEs written
 	solicited uint64 // what produced was after the last solicited one
@@ -120,6 +129,7 @@ func (c *cq) push(done *completion) bool {
 		return false
 	}
 	var both [2 * cqeSize]byte
+	done.ticks = c.host.stamp()
 	done.encode(&both)
 	lap, slot := c.produced/uint64(c.entries), int(c.produced%uint64(c.entries))
 	both[len(both)-1] |= byte(lap & 1)

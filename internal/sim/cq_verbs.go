@@ -18,14 +18,14 @@ func (c *call) createCQ() (err error) {
 		r.Flags&^knownFlags != 0, r.CQESize != cqeSize && r.CQESize != 2*cqeSize, r.Reserved0 != 0, r.Reserved1 != 0,
 		r.Flags&abi.MLX5_IB_CREATE_CQ_FLAGS_UAR_PAGE_INDEX == 0, !c.ownsUAR(uint32(r.UARPageIndex)), r.BufAddr%cqeSize != 0:
 		return syscall.EINVAL
-	case coreFlags != 0, r.CQECompEn == 1, r.Flags&abi.MLX5_IB_CREATE_CQ_FLAGS_CQE_128B_PAD != 0:
+	case coreFlags&abi.IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN != 0, r.CQECompEn == 1, r.Flags&abi.MLX5_IB_CREATE_CQ_FLAGS_CQE_128B_PAD != 0:
 		return syscall.EOPNOTSUPP
 	case c.room(driverOut) < 4:
 		return syscall.EFAULT
 	}
 	q := &cq{
 		host: c.host, element: c.value(abi.UVERBS_ATTR_CREATE_CQ_USER_HANDLE), uar: uint32(r.UARPageIndex),
-		entries: 1 << bits.Len64(size), stride: int(r.CQESize),
+		entries: 1 << bits.Len64(size), stride: int(r.CQESize), realTime: r.Flags&abi.MLX5_IB_CREATE_CQ_FLAGS_REAL_TIME_TS != 0,
 	}
 	if q.channel, err = c.eventFile(abi.UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL, channelEvent, nil); err != nil {
 		return err

@@ -16,6 +16,9 @@ const (
 	maxSendWQE   = 1024 // bytes
 	maxRecvWQE   = 512
 	maxSGEs      = 30
+	maxSRQSGEs   = maxRecvWQE/segmentSize - 1
+	maxGroups    = 1 << 21
+	maxGroupQPs  = 240
 	maxReadDepth = 16
 	maxMessage   = 1 << 30
 	maxMTU       = 4096
@@ -42,7 +45,8 @@ func (c *call) getContext() error {
 	c.hasContext, c.cqeVersion = true, min(r.MaxCQEVersion, 1)
 	resp := abi.Mlx5AllocUcontextResp{
 		QPTabSize: 1 << 18, BfRegSize: 2 * blueFlameSize, CacheLineSize: 64,
-		MaxSQDescSz: maxSendWQE, MaxRQDescSz: maxRecvWQE, MaxSendWqebb: maxQueue, MaxRecvWR: maxQueue,
+		MaxSQDescSz: maxSendWQE, MaxRQDescSz: maxRecvWQE, MaxSendWqebb: maxQueue, MaxRecvWR: maxQueue, MaxSRQRecvWR: maxQueue,
+		CmdsSuppUhw: abi.MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | abi.MLX5_USER_CMDS_SUPP_UHW_CREATE_AH, ClockInfoVersions: 1 << abi.MLX5_IB_CLOCK_INFO_V1,
 		NumPorts: 1, CQEVersion: c.cqeVersion, LogUARSize: 12, NumUarsPerPage: uarsPerPage(),
 		ResponseLength: responseLength[abi.Mlx5AllocUcontextResp](c, driverOut),
 	}
@@ -63,7 +67,8 @@ func (c *call) queryDevice() error {
 	if room := c.room(driverOut); r != (abi.ExQueryDevice{}) || room > 0 && room < 8 || !zero(c.input(driverIn)) {
 		return syscall.EINVAL
 	}
-	const capabilities = abi.IB_UVERBS_DEVICE_SYS_IMAGE_GUID | abi.IB_UVERBS_DEVICE_RC_RNR_NAK_GEN
+	const capabilities = abi.IB_UVERBS_DEVICE_SYS_IMAGE_GUID | abi.IB_UVERBS_DEVICE_RC_RNR_NAK_GEN | abi.IB_UVERBS_DEVICE_PORT_ACTIVE_EVENT |
+		abi.IB_UVERBS_DEVICE_MEM_WINDOW | abi.IB_UVERBS_DEVICE_MEM_WINDOW_TYPE_2B | abi.IB_UVERBS_DEVICE_MEM_MGT_EXTENSIONS
 	guid := bits.ReverseBytes64(c.host.guid)
 	c.reply(coreOut, abi.Bytes(&abi.ExQueryDeviceResp{
 		Base: abi.QueryDeviceResp{
@@ -71,8 +76,11 @@ func (c *call) queryDevice() error {
 			MaxMRSize: 1<<64 - 1, PageSizeCap: 1<<64 - 4096, MaxPD: 1 << 23, MaxMR: 1 << 23,
 			MaxQP: 1 << 18, MaxQPWR: maxQueue, MaxSGE: maxSGEs, MaxSGERd: maxSGEs, MaxCQ: 1 << 23, MaxCQE: maxCQEs - 1,
 			MaxQPRdAtom: maxReadDepth, MaxQPInitRdAtom: maxReadDepth, MaxResRdAtom: maxReadDepth << 18, AtomicCap: 1,
+			MaxSRQ: 1 << 23, MaxSRQWR: maxQueue - 1, MaxSRQSGE: maxSRQSGEs, MaxMW: 1 << 23, MaxAH: 1<<31 - 1,
+			MaxMcastGrp: maxGroups, MaxMcastQPAttach: maxGroupQPs, MaxTotalMcastQPAttach: maxGroups * maxGroupQPs,
 			MaxPkeys: pkeyTableLen, LocalCaAckDelay: 16, PhysPortCnt: 1,
 		},
+		TimestampMask: 1<<63 - 1, HcaCoreClock: clockKHz,
 		DeviceCapFlagsEx: capabilities, ResponseLength: responseLength[abi.ExQueryDeviceResp](c, coreOut),
 	}))
 	c.reply(driverOut, abi.Bytes(&abi.Mlx5QueryDeviceResp{ResponseLength: responseLength[abi.Mlx5QueryDeviceResp](c, driverOut)}))

@@ -11,8 +11,19 @@ import (
 	"github.com/pureverbs/pureverbs/internal/kernel"
 )
 
-// eventCQError is IB_EVENT_CQ_ERR.
-const eventCQError = 0
+// The asynchronous events, as enum ib_event_type.
+const (
+	eventCQError     = 0
+	eventQPFatal     = 1
+	eventQPRequest   = 2
+	eventQPAccess    = 3
+	eventEstablished = 4
+	eventPortActive  = 9
+	eventPortError   = 10
+	eventSRQError    = 14
+	eventSRQLimit    = 15
+	eventLastWQE     = 16
+)
 
 // An eventFile is a completion channel, or a file of asynchronous events. An event
 // of the first is the start of an event of the second.
@@ -83,10 +94,24 @@ func (e *eventFile) raise(element uint64, kind uint32) {
 	}
 }
 
+// raisePort tells every file of asynchronous events on the host.
+func (h *Host) raisePort(kind uint32) {
+	const port = 1
+	for f := range h.files {
+		for _, e := range f.events {
+			if e.size == asyncEvent && !f.dead {
+				e.raise(port, kind)
+			}
+		}
+	}
+}
+
 // forget drops the unread events of an object that is being destroyed.
 func (e *eventFile) forget(element uint64) {
 	if e != nil {
-		e.queue = slices.DeleteFunc(e.queue, func(d abi.AsyncEventDesc) bool { return d.Element == element })
+		e.queue = slices.DeleteFunc(e.queue, func(d abi.AsyncEventDesc) bool {
+			return d.Element == element && d.EventType != eventPortActive && d.EventType != eventPortError
+		})
 	}
 }
 

@@ -2,9 +2,9 @@
 // card, behind [kernel.Host]. It shares no WQE or CQE code with the provider.
 //
 // The kernel's half is file.go, call.go, methods.go and the *_verbs.go files. The
-// card's half is doorbell.go, requester.go, responder.go and cq.go, whose two ends
-// meet only through a packet. The connection manager is the cm*.go files, over the
-// IP network of network.go.
+// card's half is doorbell.go, requester.go, responder.go, datagram.go, window.go and
+// cq.go, whose two ends meet only through a packet. The connection manager is the
+// cm*.go files, over the IP network of network.go.
 //
 // One lock, the fabric's, guards everything. The card touches memory only while
 // it holds that lock, so a command that destroys an object has also ended all

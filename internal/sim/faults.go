@@ -11,7 +11,15 @@ import (
 func (h *Host) SetLink(up bool) {
 	h.fabric.mu.Lock()
 	defer h.fabric.mu.Unlock()
-	h.linkDown = !up
+	if h.linkDown != up {
+		return
+	}
+	if h.linkDown = !up; up {
+		h.raisePort(eventPortActive)
+	} else {
+		h.counts[linkDowned]++
+		h.raisePort(eventPortError)
+	}
 }
 
 // SetDelay holds back what each later doorbell starts by d.

@@ -130,8 +130,6 @@ func (f *file) Ioctl(command *abi.Command) error {
 // Write is for rxe's doorbell, which mlx5_ib does not offer.
 func (f *file) Write([]byte, bool) error { return syscall.EOPNOTSUPP }
 
-func (f *file) MapReadOnly(offset uint64, length int) ([]byte, error) { return f.Map(offset, length) }
-
 func (f *file) Bus() kernel.Bus { return (*bus)(f) }
 
 func (f *file) Close() error {

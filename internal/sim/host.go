@@ -2,8 +2,6 @@ package sim
 
 import (
 	"encoding/binary"
-	"fmt"
-	"io/fs"
 	"net/netip"
 	"syscall"
 	"testing/fstest"
@@ -34,11 +32,15 @@ type Host struct {
 
 	linkDown, crashed bool
 	delay             time.Duration
+	clock             clock
+	counts            [counters]uint64
 
 	files            map[*file]struct{}
 	qps              map[uint32]*qp
 	cqs              map[uint32]*cq
 	keys             map[uint32]*mr
+	windows          map[uint32]*window // by the index in their keys
+	groups           map[netip.Addr][]*qp
 	lastKey, lastUAR uint32
 
 	cmFiles  map[*cmFile]struct{}
@@ -62,6 +64,7 @@ func (f *Fabric) NewHost() *Host {
 		addr:  netip.AddrFrom4([4]byte{198, 18 + byte(n>>16), byte(n >> 8), byte(n)}), // RFC 2544's range for tests
 		addr6: addr6(0x2001_0db8<<32, uint64(n)),
 		files: map[*file]struct{}{}, qps: map[uint32]*qp{}, cqs: map[uint32]*cq{}, keys: map[uint32]*mr{},
+		windows: map[uint32]*window{}, groups: map[netip.Addr][]*qp{}, clock: clock{start: time.Now()},
 		cmFiles: map[*cmFile]struct{}{}, ports: map[portKey][]*cmID{},
 	}
 	linkLocal := h.linkLocal()
@@ -87,42 +90,6 @@ func addr6(prefix, id uint64) netip.Addr {
 	binary.BigEndian.PutUint64(b[8:], id)
 	return netip.AddrFrom16(b)
 }
-
-func (h *Host) fillSysfs() {
-	h.sysfs = fstest.MapFS{}
-	put := func(dir, name, text string) {
-		h.sysfs[dir+"/"+name] = &fstest.MapFile{Data: []byte(text + "\n"), Mode: 0o444}
-	}
-	const verbs = "class/infiniband_verbs"
-	put(verbs, "abi_version", fmt.Sprint(abi.IB_USER_VERBS_ABI_VERSION))
-	put(verbs, device.Node+"/ibdev", device.Name)
-	put(verbs, device.Node+"/dev", fmt.Sprintf("%d:%d", device.Major, device.Minor))
-	put(verbs, device.Node+"/abi_version", fmt.Sprint(device.ABI))
-
-	dir := device.Dir()
-	guid := addr6(0, h.guid).StringExpanded()[20:]
-	put(dir, "node_guid", guid)
-	put(dir, "sys_image_guid", guid)
-	put(dir, "node_type", "1: CA")
-	put(dir, "node_desc", "simulated ConnectX")
-	put(dir, "fw_ver", "0.0.0")
-	put(dir, "board_id", "SIMULATED")
-	put(dir, "ports/1/pkeys/0", "0xffff")
-	for i, g := range h.gids {
-		kind := "IB/RoCE v1"
-		if g.kind == abi.IB_UVERBS_GID_TYPE_ROCE_V2 {
-			kind = "RoCE v2"
-		}
-		put(dir, fmt.Sprint("ports/1/gids/", i), g.addr.StringExpanded())
-		put(dir, fmt.Sprint("ports/1/gid_attrs/types/", i), kind)
-		if !h.fabric.infiniBand {
-			put(dir, fmt.Sprint("ports/1/gid_attrs/ndevs/", i), "simeth0")
-		}
-	}
-}
-
-// Sysfs returns what is under /sys.
-func (h *Host) Sysfs() fs.FS { return h.sysfs }
 
 // Devices lists the one device, or none after a crash.
 func (h *Host) Devices() ([]kernel.Device, error) {

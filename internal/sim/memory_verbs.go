@@ -83,7 +83,7 @@ func (h *Host) newKey() uint32 {
 	const firstIndex = 0x1000 // clear of endOfList
 	for {
 		h.lastKey = max((h.lastKey+1)&mask24, firstIndex)
-		if key := h.lastKey<<8 | uint32(h.lid&0xff); h.keys[key] == nil {
+		if key := h.lastKey<<8 | uint32(h.lid&0xff); h.keys[key] == nil && h.windows[h.lastKey] == nil {
 			return key
 		}
 	}

@@ -67,6 +67,7 @@ var methods = map[methodID]method{
 		abi.UVERBS_ATTR_CREATE_QP_PD_HANDLE:      required,
 		abi.UVERBS_ATTR_CREATE_QP_SEND_CQ_HANDLE: required,
 		abi.UVERBS_ATTR_CREATE_QP_RECV_CQ_HANDLE: required,
+		abi.UVERBS_ATTR_CREATE_QP_SRQ_HANDLE:     optional,
 		abi.UVERBS_ATTR_CREATE_QP_USER_HANDLE:    in(8),
 		abi.UVERBS_ATTR_CREATE_QP_CAP:            in(sizeOf[abi.QPCap]()).extensible(),
 		abi.UVERBS_ATTR_CREATE_QP_TYPE:           constant,
@@ -75,12 +76,28 @@ var methods = map[methodID]method{
 		abi.UVERBS_ATTR_CREATE_QP_RESP_CAP:       out(sizeOf[abi.QPCap]()).upTo(anyLength),
 		abi.UVERBS_ATTR_CREATE_QP_RESP_QP_NUM:    out(4),
 	}.withDriverData(), (*call).createQP},
+	{abi.UVERBS_OBJECT_SRQ, abi.UVERBS_METHOD_SRQ_CREATE}: {specs{
+		abi.UVERBS_ATTR_CREATE_SRQ_HANDLE:       required,
+		abi.UVERBS_ATTR_CREATE_SRQ_PD_HANDLE:    required,
+		abi.UVERBS_ATTR_CREATE_SRQ_TYPE:         constant,
+		abi.UVERBS_ATTR_CREATE_SRQ_USER_HANDLE:  in(8),
+		abi.UVERBS_ATTR_CREATE_SRQ_MAX_WR:       in(4),
+		abi.UVERBS_ATTR_CREATE_SRQ_MAX_SGE:      in(4),
+		abi.UVERBS_ATTR_CREATE_SRQ_LIMIT:        in(4),
+		abi.UVERBS_ATTR_CREATE_SRQ_EVENT_FD:     optional,
+		abi.UVERBS_ATTR_CREATE_SRQ_RESP_MAX_WR:  out(4),
+		abi.UVERBS_ATTR_CREATE_SRQ_RESP_MAX_SGE: out(4),
+		abi.UVERBS_ATTR_CREATE_SRQ_RESP_SRQ_NUM: out(4).opt(),
+	}.withDriverData(), (*call).createSRQ},
 
 	{abi.MLX5_IB_OBJECT_UAR, abi.MLX5_IB_METHOD_UAR_OBJ_DESTROY}: destroyMethod[*uar](abi.MLX5_IB_ATTR_UAR_OBJ_DESTROY_HANDLE, 0),
 	{abi.UVERBS_OBJECT_PD, abi.UVERBS_METHOD_PD_DESTROY}:         destroyMethod[*pd](abi.UVERBS_ATTR_DESTROY_PD_HANDLE, 0),
 	{abi.UVERBS_OBJECT_MR, abi.UVERBS_METHOD_MR_DESTROY}:         destroyMethod[*mr](abi.UVERBS_ATTR_DESTROY_MR_HANDLE, 0),
 	{abi.UVERBS_OBJECT_CQ, abi.UVERBS_METHOD_CQ_DESTROY}:         destroyMethod[*cq](abi.UVERBS_ATTR_DESTROY_CQ_HANDLE, sizeOf[abi.DestroyCQResp]()),
 	{abi.UVERBS_OBJECT_QP, abi.UVERBS_METHOD_QP_DESTROY}:         destroyMethod[*qp](abi.UVERBS_ATTR_DESTROY_QP_HANDLE, sizeOf[abi.DestroyQPResp]()),
+	{abi.UVERBS_OBJECT_SRQ, abi.UVERBS_METHOD_SRQ_DESTROY}:       destroyMethod[*srq](abi.UVERBS_ATTR_DESTROY_SRQ_HANDLE, sizeOf[abi.DestroySRQResp]()),
+	{abi.UVERBS_OBJECT_AH, abi.UVERBS_METHOD_AH_DESTROY}:         destroyMethod[*ah](abi.UVERBS_ATTR_DESTROY_AH_HANDLE, 0),
+	{abi.UVERBS_OBJECT_MW, abi.UVERBS_METHOD_MW_DESTROY}:         destroyMethod[*window](abi.UVERBS_ATTR_DESTROY_MW_HANDLE, 0),
 }
 
 // A write is a command under INVOKE_WRITE, and the least sizes of its buffers.
@@ -100,6 +117,12 @@ var writes = map[uint64]write{
 	abi.IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL: {sizeOf[abi.CreateCompChannel](), sizeOf[abi.CreateCompChannelResp](), (*call).createChannel},
 	abi.IB_USER_VERBS_CMD_MODIFY_QP:           {sizeOf[abi.ModifyQP](), 0, (*call).modifyQP},
 	abi.IB_USER_VERBS_CMD_QUERY_QP:            {sizeOf[abi.QueryQP](), sizeOf[abi.QueryQPResp](), (*call).queryQP},
+	abi.IB_USER_VERBS_CMD_MODIFY_SRQ:          {sizeOf[abi.ModifySRQ](), 0, (*call).modifySRQ},
+	abi.IB_USER_VERBS_CMD_QUERY_SRQ:           {sizeOf[abi.QuerySRQ](), sizeOf[abi.QuerySRQResp](), (*call).querySRQ},
+	abi.IB_USER_VERBS_CMD_CREATE_AH:           {sizeOf[abi.CreateAH](), sizeOf[abi.CreateAHResp](), (*call).createAH},
+	abi.IB_USER_VERBS_CMD_ATTACH_MCAST:        {sizeOf[abi.AttachMcast](), 0, (*call).attach},
+	abi.IB_USER_VERBS_CMD_DETACH_MCAST:        {sizeOf[abi.DetachMcast](), 0, (*call).detach},
+	abi.IB_USER_VERBS_CMD_ALLOC_MW:            {sizeOf[abi.AllocMW](), sizeOf[abi.AllocMWResp](), (*call).allocMW},
 }
 
 func (c *call) invokeWrite() error {

@@ -32,6 +32,9 @@ func (c *call) modifyQP() error {
 	if r.AttrMask&ib.State != 0 {
 		to = r.QPState
 	}
+	if r.AttrMask&ib.QKey != 0 && r.Qkey&controlledQKey != 0 {
+		return syscall.EPERM
+	}
 	if !q.allows(r, to) {
 		return syscall.EINVAL
 	}
@@ -47,8 +50,12 @@ func (c *call) modifyQP() error {
 	case ib.Error:
 		q.fail()
 	default:
+		if q.state == ib.SQE {
+			q.flushSends()
+		}
 		q.state = to
 	}
+	q.known = to
 	c.reply(coreOut, nil)
 	return nil
 }
@@ -59,6 +66,9 @@ func (q *qp) allows(r *abi.ModifyQP, to uint8) bool {
 	required, optional, ok := ib.Transition(q.kind, q.state, to)
 	if !ok || to == ib.SQD || required&^mask != 0 || mask&^(required|optional|ib.State) != 0 {
 		return false
+	}
+	if q.state == ib.SQE && to == ib.RTS && q.known != ib.SQE && mask&ib.CurState == 0 {
+		return false // the driver takes the QP to be in RTS, and the card refuses that command
 	}
 	bad := func(attr uint32, is bool) bool { return mask&attr != 0 && is }
 	switch {
@@ -79,7 +89,7 @@ func (h *Host) resolve(d *abi.QPDest) error {
 		return syscall.EINVAL
 	case int(d.SGIDIndex) >= len(h.gids):
 		return syscall.ENODATA
-	case h.fabric.infiniBand:
+	case h.fabric.infiniBand, netip.AddrFrom16(d.DGID).IsMulticast():
 		return nil
 	}
 	from, to := h.gids[d.SGIDIndex], netip.AddrFrom16(d.DGID)
@@ -102,6 +112,7 @@ func (q *qp) apply(r *abi.ModifyQP) {
 	a, mask := &q.attr, r.AttrMask
 	set(mask&ib.Access, &a.QPAccessFlags, r.QPAccessFlags&allowRemote)
 	set(mask&ib.PKeyIndex, &a.PkeyIndex, r.PkeyIndex)
+	set(mask&ib.QKey, &a.Qkey, r.Qkey)
 	set(mask&ib.Port, &a.PortNum, r.PortNum)
 	set(mask&ib.Path, &a.Dest, r.Dest)
 	set(mask&ib.MTU, &a.PathMTU, r.PathMTU)

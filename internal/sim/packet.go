@@ -3,6 +3,7 @@ package sim
 import (
 	"net/netip"
 
+	"github.com/pureverbs/pureverbs/abi"
 	"github.com/pureverbs/pureverbs/internal/ib"
 )
 
@@ -47,24 +48,33 @@ const (
 
 // destination returns the QP that q's packets reach, or nil.
 func (q *qp) destination() *qp {
-	f, path := q.host.fabric, &q.attr.Dest
-	h := f.byGID[netip.AddrFrom16(path.DGID)]
-	if f.infiniBand {
-		if path.DLID == 0 || int(path.DLID) > len(f.hosts) || path.IsGlobal != 0 && h != f.hosts[path.DLID-1] {
-			return nil
-		}
-		h = f.hosts[path.DLID-1]
+	if h := q.host.follow(&q.attr.Dest); h != nil {
+		return h.qps[q.attr.DestQPNum]
 	}
-	if h == nil || !h.up() || !q.host.up() {
-		return nil
-	}
-	return h.qps[q.attr.DestQPNum]
+	return nil
 }
 
-// connectedTo reports whether q takes packets from peer: it must be ready, name
-// peer as its own destination, and on RoCE use the same GIDs and version.
+// follow returns the host that a unicast path leads to, or nil.
+func (h *Host) follow(path *abi.QPDest) *Host {
+	f := h.fabric
+	to := f.byGID[netip.AddrFrom16(path.DGID)]
+	if f.infiniBand {
+		if path.DLID == 0 || int(path.DLID) > len(f.hosts) || path.IsGlobal != 0 && to != f.hosts[path.DLID-1] {
+			return nil
+		}
+		to = f.hosts[path.DLID-1]
+	}
+	if !h.reaches(to) {
+		return nil
+	}
+	return to
+}
+
+// connectedTo reports whether q takes packets from peer: it must be ready, be of
+// the same type, name peer as its own destination, and on RoCE use the same GIDs and
+// version.
 func (q *qp) connectedTo(peer *qp) bool {
-	if q.state < ib.RTR || q.state == ib.Error || q.destination() != peer {
+	if !q.receiving() || q.kind != peer.kind || q.destination() != peer {
 		return false
 	}
 	if q.host.fabric.infiniBand {
@@ -76,9 +86,28 @@ func (q *qp) connectedTo(peer *qp) bool {
 
 // deliver carries a packet across the fabric, and the answer back.
 func (p *packet) deliver() answer {
-	to := p.from.destination()
-	if to == nil || !to.connectedTo(p.from) {
+	from := p.from
+	there, back := len(p.payload), 0
+	if operations[p.opcode].fetches {
+		there, back = back, there
+	}
+	from.host.countSent(there, unicastSent)
+	h := from.host.follow(&from.attr.Dest)
+	if h == nil {
 		return answer{}
 	}
-	return to.respond(p)
+	h.countReceived(there, unicastReceived)
+	to := h.qps[from.attr.DestQPNum]
+	if to == nil || !to.connectedTo(from) {
+		return answer{}
+	}
+	a := to.respond(p)
+	if a.kind != acknowledged {
+		back = 0
+	}
+	if from.kind == ib.RC && a.kind != silence {
+		h.countSent(back, unicastSent)
+		from.host.countReceived(back, unicastReceived)
+	}
+	return a
 }

@@ -15,7 +15,6 @@ const (
 
 // A qp is a queue pair.
 type qp struct {
-	users
 	host              *Host
 	pd                *pd
 	kind              uint8
@@ -24,25 +23,42 @@ type qp struct {
 	record            record
 	caps              abi.QPCap
 	signalAll         bool
+	element           uint64 // the user's name for it, in events
+	async             *eventFile
+	groups            []membership
 
-	state   uint8
-	attr    abi.QueryQPResp // its PSNs are the next to send and to expect
-	noReads bool            // the peer was given a read depth of 0
-	sq      sendQueue
-	rq      receiveQueue
-	arrival arrival
+	state       uint8
+	known       uint8           // the state that the driver last set or read
+	established bool            // a packet has come
+	attr        abi.QueryQPResp // its PSNs are the next to send and to expect
+	noReads     bool            // the peer was given a read depth of 0
+	sq          sendQueue
+	rq          receiveQueue
+	arrival     arrival
 
 	next   *qp // in the fabric's list, if queued
 	queued bool
 	timer  *time.Timer
 }
 
-func (q *qp) mtu() int { return ib.MTUBytes(q.attr.PathMTU) }
+func (q *qp) mtu() int {
+	if q.kind == ib.UD {
+		return maxMTU
+	}
+	return ib.MTUBytes(q.attr.PathMTU)
+}
+
+func (q *qp) receiving() bool { return q.state >= ib.RTR && q.state != ib.Error }
+
+func (q *qp) raise(event uint32) { q.async.raise(q.element, event) }
 
 // turn does a bounded amount of the QP's work.
 func (q *qp) turn() {
 	if q.state == ib.RTS {
 		q.transmit()
+	}
+	if q.state == ib.SQE {
+		q.flushSends()
 	}
 	if q.state == ib.Error {
 		q.flush()
@@ -62,7 +78,7 @@ func (q *qp) wakeAt(t time.Time) {
 func (q *qp) reset() {
 	q.state, q.attr, q.arrival = ib.Reset, abi.QueryQPResp{}, arrival{}
 	q.sq.sendState = sendState{}
-	q.rq.head, q.rq.fault = 0, success
+	q.rq.receiveState, q.established = receiveState{}, false
 	delete(q.host.fabric.failed, q)
 	if q.timer != nil {
 		q.timer.Stop()
@@ -76,15 +92,24 @@ func (q *qp) fail() {
 	q.host.fabric.schedule(q)
 }
 
-// complete writes a CQE. The QP fails with the request, or if the CQ overruns.
+// complete writes a CQE. The QP fails with the request, or if the CQ overruns. A
+// failed send stops only the send queue of a UC or UD QP.
 func (q *qp) complete(c *cq, done *completion) {
 	done.qpn, done.userIndex = q.number, q.userIndex
-	if written := c.push(done); (!written || done.syndrome != success) && q.state != ib.Error {
+	q.host.countFailure(done)
+	switch written := c.push(done); {
+	case q.state == ib.Error:
+	case !written:
+		q.raise(eventQPFatal)
+		q.fail()
+	case done.opcode == cqeRequestError && q.kind != ib.RC:
+		q.state = ib.SQE
+	case done.syndrome != success:
 		q.fail()
 	}
 }
 
-func (q *qp) flush() {
+func (q *qp) flushSends() {
 	s := &q.sq
 	if n := len(s.held); n > 0 {
 		s.end, s.held = s.held[n-1].end, s.held[:0]
@@ -94,8 +119,22 @@ func (q *qp) flush() {
 		s.read(head[:], s.head)
 		q.retire(head[:], &completion{syndrome: flushed})
 	}
-	for q.rq.pending() {
+}
+
+// flush leaves an SRQ alone, but for a receive that the QP has already claimed.
+func (q *qp) flush() {
+	q.flushSends()
+	r := &q.rq
+	for r.claimed || r.pending() {
 		q.consume(&completion{syndrome: flushed})
 	}
-	q.host.fabric.sweepAfter(minSweep)
+	if r.shared == nil {
+		q.host.fabric.sweepAfter(minSweep)
+		return
+	}
+	delete(q.host.fabric.failed, q) // it has no receives to look for
+	if !r.ended {
+		r.ended = true
+		q.raise(eventLastWQE)
+	}
 }

@@ -9,19 +9,23 @@ import (
 )
 
 func (c *call) createQP() error {
-	q := &qp{host: c.host}
-	var errs [4]error
+	q := &qp{host: c.host, element: c.value(abi.UVERBS_ATTR_CREATE_QP_USER_HANDLE)}
+	var errs [5]error
 	q.pd, errs[0] = lookup[*pd](c.file, c.value(abi.UVERBS_ATTR_CREATE_QP_PD_HANDLE))
 	q.sq.cq, errs[1] = lookup[*cq](c.file, c.value(abi.UVERBS_ATTR_CREATE_QP_SEND_CQ_HANDLE))
 	q.rq.cq, errs[2] = lookup[*cq](c.file, c.value(abi.UVERBS_ATTR_CREATE_QP_RECV_CQ_HANDLE))
-	_, errs[3] = c.eventFile(abi.UVERBS_ATTR_CREATE_QP_EVENT_FD, asyncEvent, nil)
+	q.async, errs[3] = c.eventFile(abi.UVERBS_ATTR_CREATE_QP_EVENT_FD, asyncEvent, c.async)
+	if c.has(abi.UVERBS_ATTR_CREATE_QP_SRQ_HANDLE) {
+		q.rq.shared, errs[4] = lookup[*srq](c.file, c.value(abi.UVERBS_ATTR_CREATE_QP_SRQ_HANDLE))
+	}
 	if err := cmp.Or(errs[:]...); err != nil {
 		return err
 	}
-	if c.value(abi.UVERBS_ATTR_CREATE_QP_TYPE) != ib.RC {
+	kind := c.value(abi.UVERBS_ATTR_CREATE_QP_TYPE)
+	if kind < ib.RC || kind > ib.UD || q.sq.cq.realTime || q.rq.cq.realTime {
 		return syscall.EOPNOTSUPP
 	}
-	q.kind = ib.RC
+	q.kind = uint8(kind)
 	coreFlags := c.value(abi.UVERBS_ATTR_CREATE_QP_FLAGS)
 	if coreFlags&^abi.IB_UVERBS_QP_CREATE_SQ_SIG_ALL != 0 {
 		return syscall.EINVAL
@@ -31,6 +35,9 @@ func (c *call) createQP() error {
 	r, err := c.qpRequest(&q.caps)
 	if err != nil {
 		return err
+	}
+	if q.caps.MaxRecvWR == 0 || q.rq.shared != nil {
+		r.RQWQECount, q.caps.MaxRecvWR, q.caps.MaxRecvSGE = 0, 0, 0
 	}
 	if err := q.setUp(&r); err != nil {
 		return err
@@ -69,9 +76,6 @@ func (c *call) qpRequest(caps *abi.QPCap) (abi.Mlx5CreateQP, error) {
 	case r.ECEOptions != 0:
 		return r, syscall.EOPNOTSUPP
 	}
-	if caps.MaxRecvWR == 0 {
-		r.RQWQECount, caps.MaxRecvSGE = 0, 0
-	}
 	return r, nil
 }
 
@@ -88,7 +92,7 @@ func (q *qp) setUp(r *abi.Mlx5CreateQP) error {
 	q.uar = r.BfregIndex
 	q.sq.ring = rings[receives:]
 	q.rq.ring, q.rq.stride, q.rq.record = rings[:receives], 1<<r.RQWQEShift, q.record
-	if r.Flags&abi.MLX5_QP_FLAG_SCATTER_CQE != 0 {
+	if r.Flags&abi.MLX5_QP_FLAG_SCATTER_CQE != 0 && q.kind != ib.UD {
 		q.rq.scatter = q.rq.cq.stride / 2
 		if q.signalAll || r.Flags&abi.MLX5_QP_FLAG_ALLOW_SCATTER_CQE != 0 {
 			q.sq.scatter = q.sq.cq.stride / 2
@@ -101,10 +105,19 @@ func (q *qp) use(n users) {
 	q.pd.users += n
 	q.sq.cq.users += n
 	q.rq.cq.users += n
+	if q.rq.shared != nil {
+		q.rq.shared.users += n
+	}
 }
+
+func (q *qp) inUse() bool { return len(q.groups) > 0 }
 
 func (q *qp) destroy() {
 	q.reset()
+	for _, m := range q.groups {
+		q.leave(m.gid)
+	}
+	q.async.forget(q.element)
 	delete(q.host.qps, q.number)
 	q.use(-1)
 }
@@ -119,7 +132,10 @@ func (c *call) queryQP() error {
 		return err
 	}
 	resp := q.attr
-	resp.QPState, resp.CurQPState = q.state, q.state
+	resp.QPState, resp.CurQPState, q.known = q.state, q.state, q.state
+	if q.kind == ib.UD && q.state >= ib.RTR {
+		resp.PathMTU = ib.MTUCode(maxMTU)
+	}
 	if len(q.rq.ring) > 0 { // mlx5_ib does not know the capacities of a user's send queue
 		resp.MaxRecvWR, resp.MaxRecvSGE = uint32(len(q.rq.ring)/q.rq.stride), uint32(q.rq.stride/segmentSize)
 	}

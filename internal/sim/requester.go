@@ -21,6 +21,7 @@ type sendState struct {
 	held      []batch
 	sent      uint64 // bytes of the current WQE
 	fault     syndrome
+	fenceDue  bool // the last WQE was a UMR
 
 	retries, rnrRetries uint8     // since the last progress
 	resume              time.Time // no packet before this, if it is set
@@ -94,7 +95,10 @@ func (q *qp) ready() bool {
 // returns the syndrome if r has failed.
 func (q *qp) sendPacket(r *request) syndrome {
 	s, p := &q.sq, &q.host.fabric.packet
-	if r.opcode == opNop {
+	if r.opcode == opUMR && !q.changeWindow(r) {
+		return windowBind
+	}
+	if r.opcode == opNop || r.opcode == opUMR {
 		q.retire(r.control(), &completion{})
 		return success
 	}
@@ -104,7 +108,9 @@ func (q *qp) sendPacket(r *request) syndrome {
 	if !fetches && !r.transfer(q.pd, s.sent, p.payload, false) {
 		return localProtection
 	}
-	if a := p.deliver(); a.kind != acknowledged {
+	if q.kind == ib.UD {
+		p.deliverDatagram(&r.address)
+	} else if a := p.deliver(); a.kind != acknowledged && q.kind == ib.RC {
 		return q.retry(a)
 	}
 	q.attr.SQPSN = (p.psn + 1) & mask24
@@ -132,7 +138,10 @@ func (q *qp) retry(a answer) syndrome {
 	switch a.kind {
 	case refused:
 		return a.syndrome
+	case outOfSequence:
+		q.host.counts[sequenceNAKs]++
 	case notReady:
+		q.host.counts[rnrNAKs]++
 		if q.attr.RNRRetry != forEver && s.rnrRetries >= q.attr.RNRRetry {
 			return rnrRetryExceeded
 		}
@@ -143,6 +152,7 @@ func (q *qp) retry(a answer) syndrome {
 		if s.stalled = q.attr.Timeout == 0; s.stalled {
 			return success
 		}
+		q.host.counts[ackTimeouts]++
 		s.resume = time.Now().Add(ib.AckTimeoutOf(q.attr.Timeout))
 	}
 	if s.retries >= q.attr.RetryCnt {
@@ -157,7 +167,7 @@ func (q *qp) retire(c control, done *completion) {
 	s := &q.sq
 	done.opcode, done.wqeOpcode, done.counter = cqeRequest, c.opcode(), s.head
 	s.head += min(c.blocks(), s.end-s.head)
-	s.sent = 0
+	s.sent, s.fenceDue = 0, c.opcode() == opUMR && done.syndrome == success
 	if done.syndrome != success {
 		done.opcode = cqeRequestError
 	} else if !c.signaled() {

@@ -1,22 +1,10 @@
 package sim
 
-import "encoding/binary"
+import (
+	"encoding/binary"
 
-// A receiveQueue learns of its WQEs from the record alone.
-type receiveQueue struct {
-	cq      *cq
-	ring    []byte
-	stride  int
-	record  record
-	scatter int // the most bytes of a message that go in the CQE
-
-	head  uint16
-	fault syndrome
-}
-
-func (r *receiveQueue) pending() bool {
-	return len(r.ring) > 0 && uint16(r.record.load(receiveWord)) != r.head
-}
+	"github.com/pureverbs/pureverbs/internal/ib"
+)
 
 // An arrival is how far the current message has come.
 type arrival struct {
@@ -24,23 +12,23 @@ type arrival struct {
 	offset uint64
 }
 
-// consume ends the receive at the head.
-func (q *qp) consume(done *completion) {
-	if done.syndrome != success {
-		done.opcode = cqeReceiveError
-	}
-	done.counter = q.rq.head
-	q.rq.head++
-	q.complete(q.rq.cq, done)
-}
-
-// respond takes a packet from the QP's peer.
+// respond takes a packet from the QP's peer. On UC nobody hears the answer, so any but
+// an ACK drops the rest of the message.
 func (q *qp) respond(p *packet) answer {
 	op := &operations[p.opcode]
+	if q.state == ib.RTR && !q.established {
+		q.raise(eventEstablished)
+	}
+	q.established = true
+	if q.kind == ib.UC && p.offset == 0 {
+		q.attr.RQPSN, q.arrival = p.psn, arrival{}
+	}
 	switch ahead := (p.psn - q.attr.RQPSN) & mask24; {
 	case ahead > mask24/2:
+		q.host.counts[duplicates]++
 		return answer{} // it looks like a duplicate, whose ACK means nothing to the sender
 	case ahead > 0:
+		q.host.counts[outOfOrder]++
 		return answer{kind: outOfSequence}
 	}
 	if n := len(p.payload); n > q.mtu() || n < q.mtu() && !p.last() {
@@ -55,7 +43,7 @@ func (q *qp) respond(p *packet) answer {
 
 	// A write needs its receive only for its last packet.
 	if op.arrival != 0 && (op.access == 0 || p.last()) {
-		if !q.rq.pending() {
+		if !q.claim() {
 			return answer{kind: notReady, rnrTimer: q.attr.MinRNRTimer}
 		}
 		if fault := q.rq.fault; fault != success {
@@ -73,6 +61,9 @@ func (q *qp) respond(p *packet) answer {
 	} else {
 		failure = q.access(p, op.access)
 	}
+	if failure == success && p.opcode == opSendInvalidate && p.last() && !q.invalidate(p.imm) {
+		failure = remoteAccess
+	}
 	if failure != success {
 		return q.refuse(failure)
 	}
@@ -81,6 +72,7 @@ func (q *qp) respond(p *packet) answer {
 	q.arrival = arrival{p.opcode, p.offset + uint64(len(p.payload))}
 	if p.last() {
 		q.arrival = arrival{}
+		q.host.countRequest(op.access)
 		if op.arrival != 0 {
 			q.consume(&done)
 		}
@@ -96,9 +88,17 @@ func (q *qp) permits(access uint32) bool {
 	return allowed&access == access
 }
 
-// refuse fails both ends of the connection.
+// refuse fails both ends of an RC connection. An event says why, unless a receive has.
 func (q *qp) refuse(s syndrome) answer {
-	q.fail()
+	event := uint32(eventQPRequest)
+	if s == remoteAccess {
+		event = eventQPAccess
+		q.host.counts[accessRefused]++
+	}
+	if q.kind == ib.RC && q.state != ib.Error {
+		q.raise(event)
+		q.fail()
+	}
 	return answer{kind: refused, syndrome: s}
 }
 
@@ -113,14 +113,13 @@ func (q *qp) failReceive(s syndrome) syndrome {
 
 // scatter places a packet of a send. Bytes that go in the CQE meet no key.
 func (q *qp) scatter(p *packet, done *completion) syndrome {
-	r := &q.host.fabric.receive
-	r.fetch(&q.rq)
+	r := q.fetchReceive()
 	switch {
 	case p.offset+uint64(len(p.payload)) > r.length:
 		return q.failReceive(localLength)
 	case p.total <= uint64(q.rq.scatter):
 		done.data = p.payload
-	case !r.transfer(q.pd, p.offset, p.payload, true):
+	case !r.transfer(r.pd, p.offset, p.payload, true):
 		return q.failReceive(localProtection)
 	}
 	return success
@@ -134,7 +133,7 @@ func (q *qp) access(p *packet, access uint32) syndrome {
 	if access == allowAtomic && p.addr%8 != 0 {
 		return remoteInvalid
 	}
-	memory := q.pd.translate(p.key, p.addr, p.total, access)
+	memory := q.reach(p.key, p.addr, p.total, access)
 	if memory == nil {
 		return remoteAccess
 	}

@@ -49,28 +49,44 @@ func (c *call) allocUAR() error {
 // firstUAROffset is beyond the fixed offsets of older libraries.
 const firstUAROffset = 1 << 32
 
-// A mapping is a view of a uar. The registers cannot be read, so each view has
-// memory of its own.
+// A mapping is a view of a uar or of the clock page. Each view has memory of its own.
 type mapping struct {
 	memory []byte
 	uar    uint32
+	clock  bool
 }
 
-func (f *file) Map(offset uint64, length int) ([]byte, error) {
+func (f *file) Map(offset uint64, length int) ([]byte, error) { return f.mmap(offset, length, true) }
+
+func (f *file) MapReadOnly(offset uint64, length int) ([]byte, error) {
+	return f.mmap(offset, length, false)
+}
+
+func (f *file) mmap(offset uint64, length int, writable bool) ([]byte, error) {
 	f.lock()
 	defer f.unlock()
 	if err := f.usable(); err != nil {
 		return nil, err
 	}
-	id := (offset - firstUAROffset) / uarSize
-	if offset%uarSize != 0 || id > 0xffff || f.uars[uint32(id)] == nil || length != os.Getpagesize() {
+	page, id := offset/uint64(os.Getpagesize()), (offset-firstUAROffset)/uarSize
+	clock := page>>8 == abi.MLX5_IB_MMAP_CLOCK_INFO // a command, above an index of 8 bits
+	switch {
+	case offset%uarSize != 0, length != os.Getpagesize(), !clock && (id > 0xffff || f.uars[uint32(id)] == nil):
 		return nil, syscall.EINVAL
+	case clock && page&0xff != abi.MLX5_IB_CLOCK_INFO_V1:
+		return nil, syscall.EOPNOTSUPP
+	case clock && writable:
+		return nil, syscall.EPERM
 	}
 	memory, err := mmio.Alloc(length)
-	if err == nil {
-		f.mappings[mmio.Address(memory)] = mapping{memory, uint32(id)}
+	if err != nil {
+		return nil, err
 	}
-	return memory, err
+	f.mappings[mmio.Address(memory)] = mapping{memory, uint32(id), clock}
+	if clock {
+		f.host.clock.show(memory)
+	}
+	return memory, nil
 }
 
 func (f *file) Unmap(b []byte) error {

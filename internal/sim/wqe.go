@@ -1,5 +1,7 @@
 package sim
 
+import "github.com/pureverbs/pureverbs/internal/ib"
+
 const (
 	blockSize   = 64 // a send WQE takes whole blocks
 	segmentSize = 16
@@ -8,34 +10,45 @@ const (
 
 // The opcodes of a send WQE.
 const (
-	opNop         = 0x00
-	opWrite       = 0x08
-	opWriteImm    = 0x09
-	opSend        = 0x0a
-	opSendImm     = 0x0b
-	opRead        = 0x10
-	opCompareSwap = 0x11
-	opFetchAdd    = 0x12
+	opNop            = 0x00
+	opSendInvalidate = 0x01
+	opWrite          = 0x08
+	opWriteImm       = 0x09
+	opSend           = 0x0a
+	opSendImm        = 0x0b
+	opRead           = 0x10
+	opCompareSwap    = 0x11
+	opFetchAdd       = 0x12
+	opUMR            = 0x25 // changes a memory window
 )
 
 // An operation is what an opcode does.
 type operation struct {
-	known   bool
+	types   uint8  // of the QPs that have it, as a set
 	access  uint32 // to the peer's memory; if not 0, the WQE has a remote address
 	fetches bool   // data comes back
-	imm     bool
-	arrival uint8 // the opcode of the peer's CQE; 0 if it takes no receive
+	imm     bool   // or a key in its place
+	arrival uint8  // the opcode of the peer's CQE; 0 if it takes no receive
 }
 
+// Sets of QP types.
+const (
+	reliable  = 1 << ib.RC
+	connected = reliable | 1<<ib.UC
+	anyType   = connected | 1<<ib.UD
+)
+
 var operations = [256]operation{
-	opNop:         {known: true},
-	opWrite:       {known: true, access: allowWrite},
-	opWriteImm:    {known: true, access: allowWrite, imm: true, arrival: cqeWriteImm},
-	opSend:        {known: true, arrival: cqeSend},
-	opSendImm:     {known: true, imm: true, arrival: cqeSendImm},
-	opRead:        {known: true, access: allowRead, fetches: true},
-	opCompareSwap: {known: true, access: allowAtomic, fetches: true},
-	opFetchAdd:    {known: true, access: allowAtomic, fetches: true},
+	opUMR:            {types: connected, imm: true},
+	opSendInvalidate: {types: reliable, imm: true, arrival: cqeSendInvalidate},
+	opNop:            {types: anyType},
+	opWrite:          {types: connected, access: allowWrite},
+	opWriteImm:       {types: connected, access: allowWrite, imm: true, arrival: cqeWriteImm},
+	opSend:           {types: anyType, arrival: cqeSend},
+	opSendImm:        {types: anyType, imm: true, arrival: cqeSendImm},
+	opRead:           {types: reliable, access: allowRead, fetches: true},
+	opCompareSwap:    {types: reliable, access: allowAtomic, fetches: true},
+	opFetchAdd:       {types: reliable, access: allowAtomic, fetches: true},
 }
 
 // A control is the first segment of a send WQE. A doorbell is its first 8 bytes.
@@ -49,6 +62,7 @@ func (c control) size() int       { return int(c[7]&0x3f) * segmentSize }
 func (c control) blocks() uint16  { return uint16(max(1, (c.size()+blockSize-1)/blockSize)) }
 func (c control) signaled() bool  { return c[11]&0x08 != 0 }
 func (c control) solicited() bool { return c[11]&0x02 != 0 }
+func (c control) fenced() bool    { return c[11]&0xe0 != 0 }
 func (c control) imm() uint32     { return be.Uint32(c[12:]) }
 
 // A piece is a data segment: a pointer, or inline bytes.
@@ -111,6 +125,7 @@ type request struct {
 	wqe [maxSendWQE]byte
 	header
 	list
+	address address // of a datagram
 }
 
 func (r *request) control() control { return r.wqe[:] }
@@ -127,7 +142,12 @@ func (r *request) fetch(q *qp) syndrome {
 	if op.access == allowAtomic {
 		least += segmentSize
 	}
-	if !op.known || c.modifier() != 0 || c.index() != s.head || c.qpn() != q.number || c.size() < least || c.blocks() > s.end-s.head {
+	datagram := q.kind == ib.UD && c.opcode() != opNop
+	if datagram {
+		least += addressSize
+	}
+	if op.types&(1<<q.kind) == 0 || s.fenceDue && !c.fenced() ||
+		c.modifier() != 0 || c.index() != s.head || c.qpn() != q.number || c.size() < least || c.blocks() > s.end-s.head {
 		return localOperation
 	}
 	s.read(r.wqe[:c.size()], s.head)
@@ -143,9 +163,11 @@ func (r *request) fetch(q *qp) syndrome {
 		r.operand, r.compare = be.Uint64(r.wqe[32:]), be.Uint64(r.wqe[40:])
 	}
 	switch {
-	case !r.parseData(r.wqe[least:c.size()], !op.fetches):
+	case r.opcode == opUMR:
+		return umr(r.wqe[segmentSize:c.size()]).check()
+	case datagram && !r.address.parse(r.wqe[segmentSize:], q), !r.parseData(r.wqe[least:c.size()], !op.fetches):
 		return localOperation
-	case r.length > maxMessage, op.access == allowAtomic && r.length != 8:
+	case r.length > maxMessage, datagram && r.length > maxMTU, op.access == allowAtomic && r.length != 8:
 		return localLength
 	}
 	r.total = r.length
@@ -169,19 +191,4 @@ func (r *request) parseData(b []byte, mayInline bool) bool {
 		b = b[(prefix+n+segmentSize-1)&^(segmentSize-1):]
 	}
 	return true
-}
-
-// A receive is a receive WQE, read and taken apart.
-type receive struct {
-	wqe [maxRecvWQE]byte
-	list
-}
-
-// fetch reads the WQE at the head of a receive queue.
-func (r *receive) fetch(q *receiveQueue) {
-	b := r.wqe[:q.stride]
-	move(b, q.ring[int(q.head)*q.stride%len(q.ring):][:q.stride])
-	for r.clear(); len(b) > 0 && pointer(b).key != endOfList; b = b[segmentSize:] {
-		r.add(pointer(b))
-	}
 }
