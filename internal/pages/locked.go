@@ -2,7 +2,10 @@ package pages
 
 import (
 	"errors"
+	"fmt"
+	"io/fs"
 	"os"
+	"strings"
 	"syscall"
 
 	"github.com/pureverbs/pureverbs/internal/cause"
@@ -21,9 +24,21 @@ func ExplainPin(err error, size int) error {
 		return err
 	}
 	// The range may touch a page more at each end.
-	if limit, pinned, ok := Locked(); ok && pinned+uint64(size+2*os.Getpagesize()) > limit {
+	if limit, pinned, ok := Locked(); ok && pinned+uint64(size+2*os.Getpagesize()) > limit && !Exempt(os.DirFS("/proc")) {
 		return cause.Newf(errors.Join(ErrLockedMemory, err), "pinning %d bytes is over the locked-memory limit of %d bytes, of which %d are in use: %s",
 			size, limit, pinned, RaiseLimit)
 	}
 	return err
+}
+
+// Exempt reports whether the locked-memory limit leaves this process alone. That takes
+// CAP_IPC_LOCK in the first user namespace: a rootless container's does not count.
+func Exempt(proc fs.FS) bool {
+	const ipcLock = 1 << 14
+	status, _ := fs.ReadFile(proc, "self/status")
+	_, rest, _ := strings.Cut(string(status), "\nCapEff:")
+	var capabilities uint64
+	_, _ = fmt.Sscanf(rest, "%x", &capabilities)
+	users, err := fs.ReadFile(proc, "self/uid_map") // absent if the kernel has no user namespaces
+	return capabilities&ipcLock != 0 && (err != nil || strings.Contains(string(users), " 4294967295"))
 }

@@ -1,0 +1,78 @@
+package doctor
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"time"
+
+	"github.com/pureverbs/pureverbs/internal/pages"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+const (
+	loopbackSize    = 10_000 // several packets at any MTU
+	loopbackTimeout = 10 * time.Second
+)
+
+func loopback(ctx context.Context, c *uverbs.Context, port int) Check {
+	ctx, cancel := context.WithTimeout(ctx, loopbackTimeout)
+	defer cancel()
+	switch err := transfer(ctx, c, port); {
+	case err == nil:
+		return passed("loopback", "a write, a read and a send of %d bytes arrived intact", loopbackSize)
+	case errors.Is(err, uverbs.ErrLockedMemory):
+		return found(Fail, "loopback", "its buffer is over the locked-memory limit", pages.RaiseLimit)
+	case errors.Is(err, context.DeadlineExceeded):
+		return found(Fail, "loopback", "the transfer did not finish in time", seeKernelLog)
+	default:
+		return found(Fail, "loopback", reason(err), "fix the other findings first; then "+seeKernelLog)
+	}
+}
+
+// transfer passes bytes through each part of an MR in turn, on a QP that is connected to
+// itself. It leaves its objects for the context to close.
+func transfer(ctx context.Context, c *uverbs.Context, port int) error {
+	pd, err1 := c.AllocPD()
+	cq, err2 := c.CreateCQ(uverbs.CQOptions{Size: 8})
+	if err := cmp.Or(err1, err2); err != nil {
+		return err
+	}
+	qp, err1 := pd.CreateQP(uverbs.QPOptions{SendCQ: cq, SendDepth: 4, RecvDepth: 4, SignalAll: true, Port: port})
+	mr, err2 := pd.Alloc(4*loopbackSize, uverbs.LocalWrite|uverbs.RemoteWrite|uverbs.RemoteRead)
+	if err := cmp.Or(err1, err2); err != nil {
+		return err
+	}
+	self, err := qp.Endpoint()
+	if err == nil {
+		err = qp.Connect(self, uverbs.ConnectOptions{})
+	}
+	if err != nil {
+		return err
+	}
+	part := func(i int) uverbs.Buf { return mr.Slice(i*loopbackSize, loopbackSize) }
+	_, _ = rand.NewChaCha8([32]byte{}).Read(part(0).Bytes()) // never fails
+	sq := qp.SQ()
+	// finish submits a request, and waits for that many completions.
+	finish := func(completions int, posted error) error {
+		err := cmp.Or(posted, sq.Submit())
+		for wc := make([]uverbs.WC, 1); err == nil && completions > 0; completions-- {
+			if _, err = cq.Wait(ctx, wc); err == nil {
+				err = wc[0].Err()
+			}
+		}
+		return err
+	}
+	if err = finish(1, sq.Write(0, part(0), part(1).Remote(), 0)); err == nil {
+		err = finish(1, sq.Read(0, part(2), part(1).Remote(), 0))
+	}
+	if err == nil {
+		err = finish(2, cmp.Or(qp.RQ().Recv(0, part(3)), sq.Send(0, part(2), 0)))
+	}
+	if err == nil && !bytes.Equal(part(3).Bytes(), part(0).Bytes()) {
+		err = errors.New("the bytes that arrived are not those that were sent")
+	}
+	return err
+}
