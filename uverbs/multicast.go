@@ -22,7 +22,8 @@ type group struct {
 // detaches.
 //
 // This tells only the device. To have the network deliver the group's datagrams as
-// well, join it with package rdmacm, which also gives InfiniBand's lid.
+// well, join it with package rdmacm, which also gives InfiniBand's lid. On RoCE, a UDP
+// socket that has joined the group does that too.
 func (qp *QP) Attach(gid GID, lid uint16) error {
 	return qp.do("attach to multicast group", func() error {
 		g := group{gid, lid}

@@ -27,6 +27,9 @@ const (
 // time, and Close is safe from any.
 //
 // Revoke or close a window before closing its MR, or the QP that it is bound to.
+//
+// Soft-RoCE checks a window's key and access, but not its bounds: there, the key reaches
+// the whole MR.
 type MW struct {
 	object
 	window region.Window

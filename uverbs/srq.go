@@ -109,7 +109,11 @@ func (s *SRQ) SetLimit(limit int) error {
 		if err := checkBounds(bound{"the SRQ's limit", limit, int(s.spec.Depth)}); err != nil {
 			return err
 		}
-		return s.modify(abi.ModifySRQ{AttrMask: ib.SRQLimit, SRQLimit: uint32(limit)}, nil, nil)
+		var in []byte
+		if s.rxe != nil { // it wants its driver data, even with nothing to say
+			in = abi.Bytes(new(abi.RxeModifySRQCmd))
+		}
+		return s.modify(abi.ModifySRQ{AttrMask: ib.SRQLimit, SRQLimit: uint32(limit)}, in, nil)
 	})
 }
 

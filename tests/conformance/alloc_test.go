@@ -57,3 +57,29 @@ func TestNoAllocation(t *testing.T) {
 		t.Errorf("%v allocations for each round", allocs)
 	}
 }
+
+func TestNoAllocationBeyondRC(t *testing.T) {
+	w, h, ud := newWindowed(t, uverbs.MWType2), newHub(t, 1, uverbs.SRQOptions{}), newUD(t, uverbs.QPOptions{})
+	to, client := newAH(t, ud, ud.Endpoint()).Dest(ud.QP.QPN(), qkey), h.clients[0]
+	ctx := patient(t)
+	allocs := testing.AllocsPerRun(20, func() {
+		var wc [1]uverbs.WC
+		for _, err := range [...]error{
+			rig.Err(w.owner.SQ.Bind(1, w.mw, w.part, uverbs.RemoteRead, 0)), w.owner.SQ.Invalidate(1, w.mw, uverbs.Signaled), w.owner.SQ.Submit(),
+			h.srq.Recv(1, h.room(0)), client.SQ.Send(1, client.MR.Slice(0, 8), uverbs.Signaled), client.SQ.Submit(),
+			ud.RQ.Recv(1, ud.MR.Slice(0, 100)), ud.SQ.SendTo(1, ud.MR.Slice(100, 8), to, uverbs.Signaled), ud.SQ.Submit(),
+		} {
+			if err != nil {
+				t.Fatal(err)
+			}
+		}
+		for _, e := range [...]*rig.End{w.owner, client, h.servers[0], ud, ud} {
+			if _, err := e.CQ.Wait(ctx, wc[:]); err != nil || wc[0].Err() != nil {
+				t.Fatal(err, wc[0])
+			}
+		}
+	})
+	if allocs != 0 {
+		t.Errorf("%v allocations for each round", allocs)
+	}
+}

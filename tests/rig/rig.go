@@ -99,19 +99,22 @@ type End struct {
 // NewEnd makes an End in c. It makes the CQ too, unless opts has one.
 func NewEnd(t testing.TB, c *uverbs.Context, opts uverbs.QPOptions) *End {
 	t.Helper()
-	e := &End{t: t, Context: c}
-	var err error
-	e.PD, err = c.AllocPD()
+	pd, err := c.AllocPD()
 	OK(t, err)
-	if opts.SendCQ == nil {
-		opts.SendCQ = NewCQ(t, c, uverbs.CQOptions{})
-	}
-	e.CQ = opts.SendCQ
-	e.QP, err = e.PD.CreateQP(opts)
-	OK(t, err)
-	e.SQ, e.RQ = e.QP.SQ(), e.QP.RQ()
+	e := (&End{t: t, Context: c, PD: pd}).Beside(opts)
 	e.MR = e.Alloc(64<<10, AllAccess)
 	return e
+}
+
+// Beside makes another End with the same PD and MR.
+func (e *End) Beside(opts uverbs.QPOptions) *End {
+	e.t.Helper()
+	if opts.SendCQ == nil {
+		opts.SendCQ = NewCQ(e.t, e.Context, uverbs.CQOptions{})
+	}
+	qp, err := e.PD.CreateQP(opts)
+	OK(e.t, err)
+	return &End{e.t, e.Context, e.PD, opts.SendCQ, qp, e.MR, qp.SQ(), qp.RQ()}
 }
 
 // NewCQ makes a CQ in c.
