@@ -36,7 +36,7 @@ var statuses = [...]struct{ text, name, cause string }{
 		"an MR was closed while its Buf was posted"},
 	Flushed: {"request flushed", "WR_FLUSH_ERR",
 		"the QP is in the Error state: look for an earlier failure at either end, a disconnect, a link that went down, " +
-			"or an MR closed while its Buf was posted"},
+			"a device that was removed, or an MR closed while its Buf was posted"},
 	BindFailed: {"memory window bind error", "MW_BIND_ERR",
 		"the MR does not allow this window, or the window is still bound"},
 	BadResponse: {"bad response", "BAD_RESP_ERR",

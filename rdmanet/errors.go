@@ -16,7 +16,8 @@ import (
 var (
 	errWriteClosed = cause.New(syscall.EPIPE, "broken pipe: CloseWrite has been called")
 	errPeerClosed  = cause.New(syscall.EPIPE, "broken pipe: the peer has closed the connection")
-	errReset       = cause.New(syscall.ECONNRESET, "connection reset: it ended without the peer closing it")
+	errReset       = cause.New(syscall.ECONNRESET, "connection reset: it ended without the peer closing it: the peer died, a link went down, or a device was removed")
+	errRemoved     = cause.New(errors.Join(errReset, uverbs.ErrRemoved), "connection reset: the RDMA device was removed, or has failed")
 	errSilent      = cause.New(syscall.ETIMEDOUT, "connection timed out: the peer's host does not answer")
 	errLinger      = cause.New(os.ErrDeadlineExceeded, "the peer did not take the end of the stream in time, and data may be lost")
 )
@@ -63,6 +64,10 @@ func (e setupError) Error() string {
 func (c *Conn) opError(op string, err error) error {
 	if err == nil {
 		return nil
+	}
+	// A removal shows first as a flush, or as a refused request.
+	if errors.Is(err, uverbs.ErrRemoved) || errors.Is(err, errReset) && errors.Is(c.cm.Err(), uverbs.ErrNoDevice) {
+		err = errRemoved
 	}
 	return &net.OpError{Op: op, Net: network, Source: c.local, Addr: c.remote, Err: err}
 }

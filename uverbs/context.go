@@ -49,7 +49,15 @@ var errContextClosed = cause.New(ErrClosed, "the context is closed")
 // provider for its driver, the error matches errors.ErrUnsupported.
 func (d Device) Open() (*Context, error) {
 	c := &Context{device: d, objects: map[uint64]*object{}, eventsDone: make(chan struct{})}
+	c.life.Lock()
+	defer c.life.Unlock()
+	// The watch comes first: once a removal has begun, there is no node to watch.
+	if c.unwatch = func() {}; d.info.DriverID == abi.RDMA_DRIVER_RXE {
+		c.unwatch = kernel.Watch(d.host.kernel(), d.info, c.abandon)
+	}
 	if err := c.open(); err != nil {
+		c.ended = errContextClosed
+		c.unwatch()
 		if c.driver != nil {
 			c.driver.Free()
 		}
@@ -57,11 +65,6 @@ func (d Device) Open() (*Context, error) {
 			_ = c.file.Close()
 		}
 		return nil, &OpError{"open", d.Name, err}
-	}
-	c.life.Lock()
-	defer c.life.Unlock()
-	if c.unwatch = func() {}; d.info.DriverID == abi.RDMA_DRIVER_RXE {
-		c.unwatch = kernel.Watch(d.host.kernel(), d.info, c.abandon)
 	}
 	go c.readEvents()
 	return c, nil

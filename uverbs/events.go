@@ -168,7 +168,9 @@ func (c *Context) readEvents() {
 func (c *Context) attribute(raw *abi.AsyncEventDesc) (Event, bool) {
 	e := Event{Type: EventType(raw.EventType)}
 	if e.Type >= EventPortActive && e.Type <= EventSMChange || e.Type == EventReregister || e.Type == EventGIDChange {
-		e.Port = int(raw.Element)
+		if e.Port = int(raw.Element); e.Type == EventPortError && c.device.info.DriverID == abi.RDMA_DRIVER_RXE {
+			go c.noticeFailures() // Close may hold the lock that it needs, and be waiting for this goroutine
+		}
 		return e, true
 	}
 	var subject owner
@@ -191,4 +193,29 @@ func (c *Context) attribute(raw *abi.AsyncEventDesc) (Event, bool) {
 		return e, false
 	}
 	return e, true
+}
+
+// noticeFailures finds the QPs that rxe has failed along with their link. One that was
+// idle shows no sign of it, and would keep a later receive for ever.
+func (c *Context) noticeFailures() {
+	var qps []*QP
+	_ = c.do("", func() error {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		for _, o := range c.objects {
+			if qp, ok := o.owner.(*QP); ok {
+				qps = append(qps, qp)
+			}
+		}
+		return nil
+	})
+	for _, qp := range qps {
+		_ = qp.do("", func() error { // it may be closed by now
+			attr, err := qp.query()
+			if err != nil || attr.State != StateError {
+				return err
+			}
+			return qp.modify(&attr, AttrState)
+		})
+	}
 }

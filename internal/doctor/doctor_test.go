@@ -92,7 +92,7 @@ func TestFindings(t *testing.T) {
 		{"memlock", Fail, "--ulimit memlock", func(p *patient) { p.limit("65536") }},
 		{"memlock", Warn, "8192 KiB", func(p *patient) { p.limit("8388608") }},
 		{"memlock", Fail, "8192 KiB", func(p *patient) { p.limit("8388608"); p.opts.Require = []string{"memlock"} }},
-		{"memlock", Warn, "mount /proc", func(p *patient) { p.limit("") }},
+		{"memlock", Warn, "mount /proc", func(p *patient) { delete(p.files, "proc/self/limits") }},
 		{"memlock", OK, "CAP_IPC_LOCK", capable("  0  0 4294967295\n")},
 		{"memlock", Fail, "64 KiB", capable("  0  1000  1\n")},
 		{"hugepages", Warn, "vm.nr_hugepages", func(p *patient) { p.write("proc/meminfo", "HugePages_Free: 2\nHugePages_Rsvd: 2\n") }},
