@@ -23,7 +23,7 @@ type Channel struct {
 	reader chan struct{} // holds a token while a goroutine reads
 
 	mu      sync.Mutex
-	ids     map[uint64]*ID // by ID.uid; nil once closed
+	ids     map[uint64]*ID // by their uids, and their groups'; nil once closed
 	lastUID uint64
 }
 
@@ -46,42 +46,49 @@ func NewChannel(host *uverbs.Host) (*Channel, error) {
 }
 
 // NewID creates an ID for a reliable connection, or to listen for them.
-func (ch *Channel) NewID() (*ID, error) {
-	id, err := ch.newID(nil)
+func (ch *Channel) NewID() (*ID, error) { return ch.NewIDFor(uverbs.RC) }
+
+// NewIDFor creates an ID for QPs of a type. Each type has ports of its own, which
+// librdmacm calls RDMA_PS_TCP for RC, RDMA_PS_IB for UC and RDMA_PS_UDP for UD.
+func (ch *Channel) NewIDFor(qpType uverbs.QPType) (*ID, error) {
+	id, err := ch.newID(qpType, nil)
 	return id, fail("create ID", err)
 }
 
-func (ch *Channel) newID(handler func(Event)) (*ID, error) {
-	id := &ID{ch: ch, handler: handler}
+func (ch *Channel) newID(qpType uverbs.QPType, handler func(Event)) (*ID, error) {
+	if err := checkType(qpType); err != nil {
+		return nil, err
+	}
+	id := &ID{ch: ch, qpType: qpType, handler: handler}
 	id.mu.Lock()
 	defer id.mu.Unlock()
-	if !ch.add(id) {
+	if !ch.add(id, &id.uid) {
 		return nil, errChannelClosed
 	}
-	request := abi.CMCreateID{UID: id.uid, Ps: abi.RDMA_PS_TCP, QPType: abi.IB_UVERBS_QPT_RC}
+	request := abi.CMCreateID{UID: id.uid, Ps: transports[qpType].space, QPType: transports[qpType].code}
 	if err := ch.file.Write(abi.RDMA_USER_CM_CMD_CREATE_ID, abi.Bytes(&request), abi.Bytes(&id.handle)); err != nil {
 		id.closed = true
-		ch.remove(id)
+		ch.remove(id.uid)
 		return nil, err
 	}
 	return id, nil
 }
 
-// add gives id a uid, unless the channel is closed.
-func (ch *Channel) add(id *ID) bool {
+// add sets uid to a new one whose events go to id, unless the channel is closed.
+func (ch *Channel) add(id *ID, uid *uint64) bool {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
 	if ch.ids != nil {
 		ch.lastUID++
-		id.uid, ch.ids[ch.lastUID] = ch.lastUID, id
+		*uid, ch.ids[ch.lastUID] = ch.lastUID, id
 	}
 	return ch.ids != nil
 }
 
-func (ch *Channel) remove(id *ID) {
+func (ch *Channel) remove(uid uint64) {
 	ch.mu.Lock()
 	defer ch.mu.Unlock()
-	delete(ch.ids, id.uid)
+	delete(ch.ids, uid)
 }
 
 func (ch *Channel) find(uid uint64) *ID {
@@ -94,8 +101,9 @@ func (ch *Channel) find(uid uint64) *ID {
 // returns ctx.Err() if ctx ends first.
 //
 // Event also does what an event asks of the ID's QP: it takes it to RTS when the
-// peer accepts, and to Error, which flushes it, when the connection ends or fails.
-// So keep calling it for as long as an ID is in use.
+// peer accepts, and to Error, which flushes it, when the connection ends or fails,
+// and attaches it to a group that it has joined. So keep calling it for as long as
+// an ID is in use.
 func (ch *Channel) Event(ctx context.Context) (Event, error) {
 	select {
 	case ch.reader <- struct{}{}:

@@ -11,46 +11,11 @@ import (
 	"github.com/pureverbs/pureverbs/uverbs"
 )
 
-// Options describe the connections of [Dial] and [Listen]. The zero value works.
-type Options struct {
-	Host      *uverbs.Host // nil means this machine
-	LocalAddr netip.Addr   // for Dial: the source address; by default the route's
-	TOS       uint8        // as in [ID.SetTOS]
-	Params
-
-	// QP describes each connection's QP. With no SendCQ, it gets two CQs of its
-	// own, big enough for it. Giving a CQ needs a PD too.
-	QP uverbs.QPOptions
-	// PD lets connections share MRs, and must be on the device that they go
-	// through. By default each has a context and a PD of its own.
-	PD *uverbs.PD
-
-	// Prepare, if set, runs when the QP exists and the peer cannot yet send: the
-	// time to register memory and post receives. Private data that it returns
-	// replaces Params.PrivateData. An error ends the attempt and closes the Conn.
-	//
-	// For a Listener it runs on a goroutine of the request's own, and can read
-	// [Conn.PeerData]. Its error rejects the peer, with the private data that it
-	// returns or that of a [*RejectError].
-	Prepare func(*Conn) (privateData []byte, err error)
-
-	// Backlog is how many connections a Listener sets up ahead of Accept; 0 means
-	// 128. Up to 1024 more requests wait their turn, and others are rejected.
-	Backlog int
-}
-
-func (o *Options) check(accepting bool) error {
-	switch {
-	case o.PD == nil && cmp.Or(o.QP.SendCQ, o.QP.RecvCQ) != nil:
-		return cause.New(uverbs.ErrInvalid, "QP has a CQ, so PD must be one from the same context")
-	case o.Backlog < 0:
-		return cause.Newf(uverbs.ErrInvalid, "Backlog is negative: %d", o.Backlog)
-	}
-	return o.Params.check(accepting)
-}
-
 // A Conn is a connected QP. When the connection ends, the QP moves to Error, so
-// that every request that is still posted completes as uverbs.Flushed.
+// that every request that is still posted completes as uverbs.Flushed. The
+// receives of an SRQ stay where they are.
+//
+// With UD it is a QP in RTS, which takes datagrams from anyone, and [Conn.Dest].
 type Conn struct {
 	pump     *pump
 	id       *ID
@@ -62,6 +27,7 @@ type Conn struct {
 	qp             *uverbs.QP
 	pd             *uverbs.PD
 	sendCQ, recvCQ *uverbs.CQ
+	dest           uverbs.Dest
 	owned          []func() error // what Close closes after the ID
 	closing        sync.Once
 }
@@ -75,9 +41,12 @@ func newConn(p *pump) *Conn {
 
 func (c *Conn) handle(e Event) {
 	switch {
+	case e.Type == EventMulticastError: // which leaves the QP as it is, for other groups
+		_ = e.ID.do("", e.ID.flush) // the QP may be closed already
+		c.end(e.Err)
 	case e.Err != nil:
 		c.end(e.Err)
-	case e.Type == EventAddrResolved, e.Type == EventRouteResolved, e.Type == EventEstablished:
+	case e.Type == EventAddrResolved, e.Type == EventRouteResolved, e.Type == EventEstablished, e.Type == EventMulticastJoin:
 		select {
 		case c.steps <- e:
 		default: // each step is awaited before the next starts
@@ -127,7 +96,7 @@ func (c *Conn) build(o *Options) (err error) {
 			return err
 		}
 		if qp.RecvCQ == nil {
-			if qp.RecvCQ, err = c.newCQ(qp.RecvDepth); err != nil {
+			if qp.RecvCQ, err = c.newRecvCQ(&qp); err != nil {
 				return err
 			}
 		}
@@ -135,6 +104,18 @@ func (c *Conn) build(o *Options) (err error) {
 	c.sendCQ, c.recvCQ = qp.SendCQ, cmp.Or(qp.RecvCQ, qp.SendCQ)
 	c.qp, err = c.id.CreateQP(c.pd, qp)
 	return err
+}
+
+// newRecvCQ allows for the QP taking every receive of its SRQ.
+func (c *Conn) newRecvCQ(qp *uverbs.QPOptions) (*uverbs.CQ, error) {
+	if qp.SRQ == nil {
+		return c.newCQ(qp.RecvDepth)
+	}
+	attr, err := qp.SRQ.Query()
+	if err != nil {
+		return nil, err
+	}
+	return c.newCQ(attr.Depth)
 }
 
 // newCQ allows for a device that nearly doubles the depth, or raises it to 4.
@@ -180,6 +161,11 @@ func (c *Conn) SendCQ() *uverbs.CQ { return c.sendCQ }
 // RecvCQ returns the CQ of the QP's receive queue.
 func (c *Conn) RecvCQ() *uverbs.CQ { return c.recvCQ }
 
+// Dest returns where to send on a UD QP: the group of [Join], or the peer of [Dial].
+// It lasts until Close. Any other Conn has the zero Dest; to answer a datagram, see
+// uverbs.QP.PathFrom.
+func (c *Conn) Dest() uverbs.Dest { return c.dest }
+
 // PeerData returns the peer's private data, padded with zeros. In Dial's Prepare
 // there is none yet.
 func (c *Conn) PeerData() []byte { return c.peerData }
@@ -187,7 +173,7 @@ func (c *Conn) PeerData() []byte { return c.peerData }
 // LocalAddr returns our address.
 func (c *Conn) LocalAddr() netip.AddrPort { return c.id.LocalAddr() }
 
-// RemoteAddr returns the peer's address.
+// RemoteAddr returns the peer's address, or the group's with port 0.
 func (c *Conn) RemoteAddr() netip.AddrPort { return c.id.RemoteAddr() }
 
 // Done is closed when the connection has ended. A peer whose whole host vanishes
@@ -195,11 +181,12 @@ func (c *Conn) RemoteAddr() netip.AddrPort { return c.id.RemoteAddr() }
 func (c *Conn) Done() <-chan struct{} { return c.life.Done() }
 
 // Err returns nil until Done is closed, and then why: [ErrDisconnected],
-// uverbs.ErrClosed, or uverbs.ErrNoDevice if the device is being removed.
+// uverbs.ErrClosed, uverbs.ErrNoDevice if the device is being removed, or what put
+// it out of its group.
 func (c *Conn) Err() error { return context.Cause(c.life) }
 
-// Disconnect ends the connection, and leaves the CQs and MRs open. Requests that
-// have not completed are lost. It may repeat.
+// Disconnect ends the connection or membership, and leaves the CQs and MRs open.
+// Requests that have not completed are lost. It may repeat.
 func (c *Conn) Disconnect() error {
 	if c.Err() != nil {
 		return nil

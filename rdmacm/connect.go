@@ -14,11 +14,16 @@ import (
 // CreateQP creates the ID's QP in pd, which must be on [ID.Device]. The QP is in
 // Init, so receives can be posted. The ID moves it through its states from here
 // on, and closes it. The route decides the port, GID and MTU, whatever opts says.
+//
+// opts.Type must be the ID's. A UD QP is in RTS at once, with the Q_Key that all
+// programs on the connection manager share.
 func (id *ID) CreateQP(pd *uverbs.PD, opts uverbs.QPOptions) (qp *uverbs.QP, err error) {
 	err = id.do("create QP on ID", func() error {
 		switch {
 		case id.qp != nil:
 			return cause.New(uverbs.ErrInvalid, "the ID has a QP already")
+		case opts.Type != id.qpType:
+			return cause.Newf(uverbs.ErrInvalid, "Type is %v, and the ID is for %v: give NewIDFor and CreateQP the same type", opts.Type, id.qpType)
 		case id.port == 0:
 			return errNoDeviceYet
 		case pd == nil:
@@ -30,14 +35,25 @@ func (id *ID) CreateQP(pd *uverbs.PD, opts uverbs.QPOptions) (qp *uverbs.QP, err
 		if id.qp, err = pd.CreateQP(opts); err != nil {
 			return err
 		}
-		if err := id.move(uverbs.StateInit, nil); err != nil {
+		if err := id.start(); err != nil {
 			err, id.qp = errors.Join(err, id.qp.Close()), nil
 			return err
 		}
-		qp = id.qp
+		qp, id.hasSRQ = id.qp, opts.SRQ != nil
 		return nil
 	})
 	return qp, err
+}
+
+// start takes a new QP as far as it can go without a peer.
+func (id *ID) start() error {
+	if err := id.move(uverbs.StateInit, nil); err != nil || id.qpType != uverbs.UD {
+		return err
+	}
+	if err := id.qp.Modify(uverbs.QPAttr{State: uverbs.StateRTR}, uverbs.AttrState); err != nil {
+		return err
+	}
+	return id.qp.Modify(uverbs.QPAttr{State: uverbs.StateRTS}, uverbs.AttrState|uverbs.AttrSendPSN)
 }
 
 // move takes the QP to a state, with the attributes that the kernel has worked
@@ -54,7 +70,7 @@ func (id *ID) move(state uverbs.QPState, answer *abi.CMConnParam) error {
 	}
 	p := &id.params
 	attr := uverbs.QPAttr{
-		State: state, Access: uverbs.Access(k.QPAccessFlags) & peerAccess, Port: int(k.PortNum), PKeyIndex: int(k.PkeyIndex),
+		State: state, Access: uverbs.Access(k.QPAccessFlags) & peerAccess, Port: int(k.PortNum), PKeyIndex: int(k.PkeyIndex), QKey: k.Qkey,
 		Path: toPath(&k.AHAttr), MTU: ib.MTUBytes(uint8(k.PathMTU)), DestQPN: k.DestQPNum,
 		RecvPSN: k.RQPSN & psnMask, SendPSN: k.SQPSN & psnMask, ReadDepth: int(k.MaxRdAtomic), PeerReadDepth: int(k.MaxDestRdAtomic),
 		AckTimeout: cmp.Or(p.AckTimeout, ib.AckTimeoutOf(k.Timeout)), Retries: int(count(p.Retries, 6)),
@@ -101,6 +117,8 @@ func (id *ID) flush() error {
 
 // Connect asks the peer for a connection. It ends with EventEstablished,
 // EventRejected, EventUnreachable (after about 70 s) or EventConnectError.
+//
+// For UD it only looks up the peer's QP, which EventEstablished then describes.
 func (id *ID) Connect(p Params) error {
 	return id.do("connect", func() error {
 		c, err := id.encode(p)
@@ -124,13 +142,16 @@ var errNoRequest = cause.New(uverbs.ErrInvalid, "this is not the ID of a connect
 
 // Accept accepts the connection request that brought the ID, and leaves its QP in
 // RTS. EventEstablished follows once the peer has confirmed.
+//
+// For UD it only tells the peer which QP to send to, and no event follows. If the ID
+// has no QP, that is the listener's, so that one QP can serve every peer.
 func (id *ID) Accept(p Params) error {
 	return id.do("accept", func() error {
 		if id.request == nil {
 			return errNoRequest
 		}
 		c, err := id.encode(p)
-		if err == nil {
+		if err == nil && id.qpType != uverbs.UD {
 			err = id.ready(&c)
 		}
 		if err != nil {
@@ -153,7 +174,7 @@ func (id *ID) Reject(privateData []byte) error {
 }
 
 func (id *ID) reject(data []byte) error {
-	if err := checkData(data, MaxRejectData, "a rejection"); err != nil {
+	if err := checkData(data, transports[id.qpType].rejectData, "a rejection"); err != nil {
 		return err
 	}
 	request := abi.CMReject{ID: id.handle, Reason: reasonProgram}
@@ -163,11 +184,14 @@ func (id *ID) reject(data []byte) error {
 
 // Disconnect flushes the QP and tells the peer, who gets EventDisconnected. So does
 // this ID, once the peer answers or about 70 s have passed. Requests that have not
-// completed are lost.
+// completed are lost. A UD ID leaves its groups instead, and nobody gets an event.
 func (id *ID) Disconnect() error {
 	return id.do("disconnect", func() error {
 		if err := id.flush(); err != nil && !errors.Is(err, uverbs.ErrClosed) {
 			return err
+		}
+		if id.qpType == uverbs.UD {
+			return id.leaveAll()
 		}
 		return id.disconnect()
 	})

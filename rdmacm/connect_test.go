@@ -68,11 +68,7 @@ func TestOptions(t *testing.T) {
 
 func TestSharedPD(t *testing.T) {
 	n := newNetwork(t)
-	device, err := n.server.Open("")
-	rig.OK(t, err)
-	defer device.Close()
-	pd, err := device.AllocPD()
-	rig.OK(t, err)
+	pd := n.newPDIn(n.server.Open(""))
 	l := n.listen(rdmacm.Options{PD: pd})
 	for range 2 {
 		client, server := n.pair(l, l.Addr().String(), rdmacm.Options{})

@@ -13,6 +13,9 @@ import (
 // address of a name in turn. If ctx ends first, the error matches ctx.Err(); once
 // Dial has returned, ctx has no effect. The caller must close the Conn. A Dial that
 // fails leaves nothing behind.
+//
+// opts.QP.Type must be the listener's. With UD, Dial looks up the QP that the
+// listener answers with, and [Conn.Dest] names it.
 func Dial(ctx context.Context, address string, opts Options) (c *Conn, err error) {
 	name, port, err := splitAddress(address)
 	switch {
@@ -24,7 +27,7 @@ func Dial(ctx context.Context, address string, opts Options) (c *Conn, err error
 	}
 	if err == nil {
 		err = tryEach(ctx, opts.Host, name, func(addr netip.Addr) error {
-			c, err = dial(ctx, netip.AddrPortFrom(addr, port), &opts)
+			c, err = open(ctx, &opts, func(c *Conn) error { return c.connect(ctx, netip.AddrPortFrom(addr, port), &opts) })
 			return err
 		})
 	}
@@ -39,7 +42,8 @@ func failAt(op, address string, err error) error {
 	return fail(op+" "+cause.Printable(address), err)
 }
 
-func dial(ctx context.Context, to netip.AddrPort, o *Options) (*Conn, error) {
+// open makes a Conn with a new ID, and closes it again unless its steps succeed.
+func open(ctx context.Context, o *Options, steps func(*Conn) error) (*Conn, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -48,7 +52,10 @@ func dial(ctx context.Context, to netip.AddrPort, o *Options) (*Conn, error) {
 		return nil, err
 	}
 	c := newConn(p)
-	if err := c.connect(ctx, to, o); err != nil {
+	if c.id, err = p.newID(o.QP.Type, c.handle); err == nil {
+		err = steps(c)
+	}
+	if err != nil {
 		return nil, join(err, c.Close())
 	}
 	return c, nil
@@ -62,10 +69,7 @@ func join(err, cleanup error) error {
 	return errors.Join(err, cleanup)
 }
 
-func (c *Conn) connect(ctx context.Context, to netip.AddrPort, o *Options) (err error) {
-	if c.id, err = c.pump.newID(c.handle); err != nil {
-		return err
-	}
+func (c *Conn) connect(ctx context.Context, to netip.AddrPort, o *Options) error {
 	if o.TOS != 0 {
 		if err := c.id.SetTOS(o.TOS); err != nil {
 			return err
@@ -82,6 +86,17 @@ func (c *Conn) connect(ctx context.Context, to netip.AddrPort, o *Options) (err 
 		return err
 	}
 	e, err := c.await(ctx, c.id.Connect(params))
-	c.peerData = e.Params.PrivateData
+	if c.peerData = e.Params.PrivateData; err != nil || o.QP.Type != uverbs.UD {
+		return err
+	}
+	return c.aim(&e)
+}
+
+// aim makes the Dest that an event describes.
+func (c *Conn) aim(e *Event) error {
+	ah, err := c.pd.CreateAH(e.Path)
+	if err == nil {
+		c.owned, c.dest = append(c.owned, ah.Close), ah.Dest(e.QPN, e.QKey)
+	}
 	return err
 }

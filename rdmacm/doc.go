@@ -1,8 +1,9 @@
 // Package rdmacm connects queue pairs by IP address, through the kernel's RDMA
 // connection manager. Its peers may be C programs on librdmacm.
 //
-// [Dial] and [Listen] give a [Conn]: a connected QP with its PD and CQs. For
-// control of each step, a [Channel] has the IDs and events that librdmacm has.
+// [Dial] and [Listen] give a [Conn]: a connected QP with its PD and CQs. [Join]
+// gives one that is in a multicast group. For control of each step, a [Channel]
+// has the IDs and events that librdmacm has.
 // Waiting parks the goroutine, and events need no acknowledgement.
 //
 // An address is host:port, where the host is a name, an IPv4 address, or an IPv6

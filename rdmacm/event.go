@@ -1,6 +1,7 @@
 package rdmacm
 
 import (
+	"net/netip"
 	"slices"
 	"strconv"
 	"syscall"
@@ -27,6 +28,8 @@ const (
 	EventEstablished    EventType = 9
 	EventDisconnected   EventType = 10
 	EventDeviceRemoval  EventType = 11 // close the ID, and the context on its device
+	EventMulticastJoin  EventType = 12
+	EventMulticastError EventType = 13 // the ID is out of the group, and may join again
 	EventAddrChange     EventType = 14 // the interface has changed its hardware address
 	EventTimewaitExit   EventType = 15 // no packet of the old connection is left in the fabric
 
@@ -53,38 +56,79 @@ type Event struct {
 	Type     EventType
 	ID       *ID // for a connection request, a new one that the caller must close
 	Listener *ID // for a connection request, the ID that got it
-	// Err says why, if the event ends the connection or the attempt at one.
+	// Err says why, if the event ends a connection or membership, or the attempt at one.
 	Err error
 	// Params are the peer's, for a connection request, and for EventEstablished on
 	// the side that connected. The two depths are from our point of view. Here 0
 	// means 0, and PrivateData is padded with zeros: its length does not travel.
 	Params Params
+
+	// Group is the address given to [ID.Join], for a multicast event.
+	Group netip.Addr
+	// Path, QPN and QKey say where to send datagrams, for EventMulticastJoin and for
+	// EventEstablished on a UD ID. Give them to uverbs.PD.CreateAH and uverbs.AH.Dest.
+	Path      uverbs.Path
+	QPN, QKey uint32
 }
 
-// handle acts on an event of the kernel's. It reports false if the ID is closed.
+// handle acts on an event of the kernel's. It reports false if the ID is closed, or
+// has left the event's group.
 func (ch *Channel) handle(raw *abi.CMEventResp) (Event, bool) {
+	e := Event{Type: EventType(raw.Event), ID: ch.find(raw.UID)}
 	var p abi.CMConnParam
-	copy(abi.Bytes(&p), raw.Param[:])
-	e := Event{Type: EventType(raw.Event), ID: ch.find(raw.UID), Params: Params{
-		PrivateData:        slices.Clone(p.PrivateData[:p.PrivateDataLen]),
-		ResponderResources: int(p.ResponderResources), InitiatorDepth: int(p.InitiatorDepth),
-		Retries: int(p.RetryCount), RNRRetries: int(p.RNRRetryCount),
-	}}
-	if e.Type == EventConnectRequest {
-		e.Listener, e.ID = e.ID, &ID{ch: ch, handle: raw.ID, request: &p}
-		_ = e.ID.query() // fails only if the device is gone, and then so does the next step
-		if e.Listener == nil || !ch.add(e.ID) {
-			_ = e.ID.Close()
-			return e, false
+	if e.ID != nil && e.ID.qpType == uverbs.UD {
+		var ud abi.CMUDParam
+		copy(abi.Bytes(&ud), raw.Param[:])
+		e.Params.PrivateData = slices.Clone(ud.PrivateData[:ud.PrivateDataLen])
+		e.Path, e.QPN, e.QKey = toPath(&ud.AHAttr), ud.QPNum, ud.Qkey
+	} else {
+		copy(abi.Bytes(&p), raw.Param[:])
+		e.Params = Params{
+			PrivateData:        slices.Clone(p.PrivateData[:p.PrivateDataLen]),
+			ResponderResources: int(p.ResponderResources), InitiatorDepth: int(p.InitiatorDepth),
+			Retries: int(p.RetryCount), RNRRetries: int(p.RNRRetryCount),
 		}
-		return e, true
 	}
-	return e, e.ID != nil && e.ID.do("", func() error { e.ID.follow(&e, int32(raw.Status)); return nil }) == nil
+	switch e.Type {
+	case EventConnectRequest:
+		e.Listener, e.ID = e.ID, &ID{ch: ch, handle: raw.ID, request: &p}
+		return e, ch.admit(e.ID, e.Listener)
+	case EventMulticastJoin, EventMulticastError:
+		ok := e.ID != nil && e.ID.do("", func() error { return e.ID.followGroup(&e, raw.UID, int32(raw.Status)) }) == nil
+		return e, ok
+	}
+	ok := e.ID != nil && e.ID.do("", func() error { e.ID.follow(&e, int32(raw.Status)); return nil }) == nil
+	return e, ok
+}
+
+// admit completes the ID of a connection request, or closes it if its listener is gone.
+func (ch *Channel) admit(id, listener *ID) bool {
+	_ = id.query() // fails only if the device is gone, and then so does the next step
+	if listener != nil {
+		listener.mu.Lock()
+		if id.qpType = listener.qpType; id.qpType == uverbs.UD {
+			id.fallback = listener.qp
+		}
+		listener.mu.Unlock()
+	}
+	if listener == nil || !ch.add(id, &id.uid) {
+		_ = id.Close()
+		return false
+	}
+	return true
 }
 
 // follow completes e, and moves the QP as it asks.
 func (id *ID) follow(e *Event, status int32) {
 	errno := error(syscall.Errno(-status))
+	if e.Type == EventUnreachable && status > 0 { // how the kernel reports a UD peer's refusal
+		const lookupUnsupported = 1
+		if e.Type = EventRejected; status == lookupUnsupported {
+			status = reasonNoListener
+		} else {
+			status = reasonProgram
+		}
+	}
 	switch e.Type {
 	case EventAddrResolved:
 		if e.Err = id.query(); e.Err != nil {

@@ -109,11 +109,13 @@ type stepper struct {
 	id *rdmacm.ID
 }
 
-func (n *network) stepper(host *uverbs.Host) *stepper {
+func (n *network) stepper(host *uverbs.Host) *stepper { return n.stepperFor(host, uverbs.RC) }
+
+func (n *network) stepperFor(host *uverbs.Host, qpType uverbs.QPType) *stepper {
 	ch, err := rdmacm.NewChannel(host)
 	rig.OK(n.t, err)
 	n.t.Cleanup(func() { rig.OK(n.t, ch.Close()) })
-	id, err := ch.NewID()
+	id, err := ch.NewIDFor(qpType)
 	rig.OK(n.t, err)
 	return &stepper{n, ch, id}
 }
@@ -128,16 +130,26 @@ func (s *stepper) expect(started error, want rdmacm.EventType) rdmacm.Event {
 	return e
 }
 
-func (s *stepper) createQP(id *rdmacm.ID) *uverbs.QP {
+func (n *network) newPDIn(c *uverbs.Context, err error) *uverbs.PD {
+	n.t.Helper()
+	rig.OK(n.t, err)
+	n.t.Cleanup(func() { rig.OK(n.t, c.Close()) })
+	pd, err := c.AllocPD()
+	rig.OK(n.t, err)
+	return pd
+}
+
+func (s *stepper) newPD(id *rdmacm.ID) *uverbs.PD {
 	s.t.Helper()
 	device, err := id.Device()
 	rig.OK(s.t, err)
-	c, err := device.Open()
-	rig.OK(s.t, err)
-	s.t.Cleanup(func() { rig.OK(s.t, c.Close()) })
-	pd, err := c.AllocPD()
-	rig.OK(s.t, err)
-	qp, err := id.CreateQP(pd, uverbs.QPOptions{SendCQ: rig.NewCQ(s.t, c, uverbs.CQOptions{})})
+	return s.newPDIn(device.Open())
+}
+
+func (s *stepper) createQP(id *rdmacm.ID) *uverbs.QP {
+	s.t.Helper()
+	pd := s.newPD(id)
+	qp, err := id.CreateQP(pd, uverbs.QPOptions{SendCQ: rig.NewCQ(s.t, pd.Context(), uverbs.CQOptions{})})
 	rig.OK(s.t, err)
 	return qp
 }

@@ -22,16 +22,21 @@ import (
 //
 //	to connect  ResolveAddr, ResolveRoute, CreateQP, Connect
 //	to listen   Bind, Listen; then on each new ID: CreateQP, Accept
+//	to join     Bind, or ResolveAddr of the group; CreateQP, Join
 type ID struct {
-	ch      *Channel
-	uid     uint64           // never reused; the kernel quotes it in events
-	request *abi.CMConnParam // the peer's, on an ID from a listener
+	ch       *Channel
+	uid      uint64           // never reused; the kernel quotes it in events
+	request  *abi.CMConnParam // the peer's, on an ID from a listener
+	qpType   uverbs.QPType
+	fallback *uverbs.QP // on an ID from a UD listener, the listener's QP
 
 	mu      sync.Mutex
 	handler func(Event) // for a pump
 	handle  uint32
 	closed  bool
 	qp      *uverbs.QP
+	hasSRQ  bool
+	groups  []*membership
 	params  Params // as given to Connect or Accept
 
 	local, remote netip.AddrPort
@@ -87,7 +92,7 @@ func (id *ID) Bind(addr netip.AddrPort) error {
 			_ = id.setOption(abi.RDMA_OPTION_ID_AFONLY, make([]byte, 4)) // where this fails, so does the bind
 		}
 		switch err := id.write(abi.RDMA_USER_CM_CMD_BIND_IP, abi.Bytes(&request), nil, "that is new"); {
-		case errors.Is(err, syscall.EADDRNOTAVAIL) && addr.Port() != 0 && id.ch.canBind(addr.Addr()):
+		case errors.Is(err, syscall.EADDRNOTAVAIL) && addr.Port() != 0 && id.ch.canBind(id.qpType, addr.Addr()):
 			return ErrPortInUse // the kernel's word for it, when either address is a wildcard
 		case err != nil:
 			return id.ch.explain(err, addr.Addr())
@@ -97,8 +102,8 @@ func (id *ID) Bind(addr netip.AddrPort) error {
 }
 
 // canBind reports whether addr can be bound with some port.
-func (ch *Channel) canBind(addr netip.Addr) bool {
-	id, err := ch.newID(nil)
+func (ch *Channel) canBind(qpType uverbs.QPType, addr netip.Addr) bool {
+	id, err := ch.newID(qpType, nil)
 	if err != nil {
 		return false
 	}
@@ -211,7 +216,7 @@ func (id *ID) Device() (found uverbs.Device, err error) {
 	return found, err
 }
 
-var errNoDeviceYet = cause.New(uverbs.ErrInvalid, "the ID has no device yet: wait for EventAddrResolved, or use the ID of a connection request")
+var errNoDeviceYet = cause.New(uverbs.ErrInvalid, "the ID has no device yet: wait for EventAddrResolved, bind it to a device's address, or use the ID of a connection request")
 
 func (id *ID) uses(d uverbs.Device) bool {
 	if d.Index >= 0 {
@@ -221,7 +226,7 @@ func (id *ID) uses(d uverbs.Device) bool {
 }
 
 // Close destroys the ID and its QP. That disconnects or rejects the peer, if
-// there is one. The ID gets no more events. Close may repeat.
+// there is one, and leaves its groups. The ID gets no more events. Close may repeat.
 func (id *ID) Close() (err error) {
 	id.mu.Lock()
 	defer id.mu.Unlock()
@@ -229,7 +234,10 @@ func (id *ID) Close() (err error) {
 		return nil
 	}
 	id.closed = true
-	id.ch.remove(id)
+	id.ch.remove(id.uid)
+	for _, m := range id.groups {
+		id.ch.remove(m.uid)
+	}
 	if id.qp != nil {
 		err = id.qp.Close()
 	}

@@ -21,10 +21,15 @@ func TestDroppingRoot(t *testing.T) {
 	l := n.listen(rdmacm.Options{})
 	client, server := n.pair(l, l.Addr().String(), rdmacm.Options{})
 
-	// This request is queued on a descriptor that is about to refuse all writes.
+	// This request and this join are queued on a descriptor that is about to refuse all writes.
 	byHand, early := n.stepper(nil), n.stepper(nil)
 	rig.OK(t, byHand.id.Bind(netip.AddrPortFrom(n.addr, 0)), byHand.id.Listen(0))
 	early.request(byHand.id.LocalAddr(), rdmacm.Params{})
+	group := netip.MustParseAddr("239.1.1.6")
+	member := n.stepperFor(nil, uverbs.UD)
+	rig.OK(t, member.id.Bind(netip.AddrPortFrom(n.addr, 0)))
+	mail := member.mailboxOn(member.id)
+	rig.OK(t, member.id.Join(group, false))
 	time.Sleep(200 * time.Millisecond)
 
 	rig.OK(t, syscall.Setgid(65534))
@@ -33,6 +38,12 @@ func TestDroppingRoot(t *testing.T) {
 	e := byHand.expect(nil, rdmacm.EventConnectRequest)
 	byHand.createQP(e.ID)
 	early.expect(e.ID.Accept(rdmacm.Params{}), rdmacm.EventEstablished)
+
+	joined := member.expect(nil, rdmacm.EventMulticastJoin)
+	mail.send(mail.dest(joined), "to self")
+	mail.gets("to self")
+	rig.OK(t, member.id.Leave(group))
+	multicasts(n, group.String())
 
 	crowd(n, l, rig.Count(8, 64))
 	crowd(n, n.listen(rdmacm.Options{}), 4)

@@ -43,6 +43,9 @@ type accepted struct {
 
 // Listen listens at address, which is host:port. No host means every address of
 // every device, and port 0 any that is free. The caller must close the Listener.
+//
+// With a UD QP in opts, each peer that looks it up gets a Conn with a QP of its own.
+// Nothing tells when that peer has gone.
 func Listen(address string, opts Options) (l *Listener, err error) {
 	name, port, err := splitAddress(address)
 	if err == nil {
@@ -69,7 +72,7 @@ func listen(addr netip.AddrPort, opts Options) (*Listener, error) {
 	}
 	l := &Listener{opts: opts, pump: p, backlog: make(chan struct{}, cmp.Or(opts.Backlog, 128)), ready: make(chan accepted)}
 	l.life, l.end = context.WithCancelCause(context.Background())
-	if l.id, err = p.newID(l.handle); err == nil {
+	if l.id, err = p.newID(opts.QP.Type, l.handle); err == nil {
 		err = l.id.Bind(addr)
 	}
 	if err == nil && opts.TOS != 0 {
@@ -153,7 +156,9 @@ func (l *Listener) shakeHands(c *Conn) (ours bool, err error) {
 	}
 	ctx, cancel := context.WithTimeout(l.life, handshakeTimeout)
 	defer cancel()
-	_, err = c.await(ctx, c.id.Accept(params))
+	if err = c.id.Accept(params); c.id.qpType != uverbs.UD { // a lookup is not confirmed
+		_, err = c.await(ctx, err)
+	}
 	return errors.Is(err, ErrDataTooLong) || errors.Is(err, uverbs.ErrLimit), err
 }
 

@@ -10,15 +10,34 @@ import (
 	"github.com/pureverbs/pureverbs/uverbs"
 )
 
-// The most private data that each message of the handshake holds, in bytes.
+// The most private data that each message of the handshake holds, in bytes. The
+// lookup of a UD QP holds 180, and either answer to it 136.
 const (
 	MaxConnectData = 56
 	MaxAcceptData  = 196
 	MaxRejectData  = 148
 )
 
+// transports has what differs between the types of QP.
+var transports = [...]struct {
+	space                               uint16
+	code                                uint8
+	connectData, acceptData, rejectData int
+}{
+	uverbs.RC: {abi.RDMA_PS_TCP, ib.RC, MaxConnectData, MaxAcceptData, MaxRejectData},
+	uverbs.UC: {abi.RDMA_PS_IB, ib.UC, MaxConnectData, MaxAcceptData, MaxRejectData},
+	uverbs.UD: {abi.RDMA_PS_UDP, ib.UD, 180, 136, 136},
+}
+
+func checkType(qpType uverbs.QPType) error {
+	if int(qpType) >= len(transports) {
+		return cause.Newf(uverbs.ErrInvalid, "the QP's type is %d: use RC, UC or UD", qpType)
+	}
+	return nil
+}
+
 // Params are one side's terms for a connection. The zero value works. For the
-// counts, a negative value means none.
+// counts, a negative value means none. UC and UD use only PrivateData.
 type Params struct {
 	// PrivateData goes to the peer, which gets it padded with zeros to the most that
 	// the message holds. Put a length in it if that matters.
@@ -53,7 +72,7 @@ func checkData(data []byte, most int, message string) error {
 }
 
 // check finds what is wrong on any device.
-func (p *Params) check(accepting bool) error {
+func (p *Params) check(qpType uverbs.QPType, accepting bool) error {
 	if _, ok := ib.AckTimeoutCode(p.AckTimeout); !ok {
 		return cause.Newf(uverbs.ErrLimit, "AckTimeout is %v, and must be from 0 to %v", p.AckTimeout, ib.AckTimeoutOf(31))
 	}
@@ -64,39 +83,54 @@ func (p *Params) check(accepting bool) error {
 		return cause.Newf(uverbs.ErrLimit, "Retries is %d and RNRRetries is %d, and the limit of each is 7", p.Retries, p.RNRRetries)
 	}
 	if accepting {
-		return checkData(p.PrivateData, MaxAcceptData, "an acceptance")
+		return checkData(p.PrivateData, transports[qpType].acceptData, "an acceptance")
 	}
-	return checkData(p.PrivateData, MaxConnectData, "a connection request")
+	return checkData(p.PrivateData, transports[qpType].connectData, "a connection request")
 }
 
 func count(chosen, otherwise int) uint8 { return uint8(max(cmp.Or(chosen, otherwise), 0)) }
 
+var errNoQP = cause.New(uverbs.ErrInvalid, "the ID has no QP: call CreateQP first")
+
 // encode checks p, and makes it the terms of the ID's QP.
 func (id *ID) encode(p Params) (c abi.CMConnParam, err error) {
-	if id.qp == nil {
-		return c, cause.New(uverbs.ErrInvalid, "the ID has no QP: call CreateQP first")
+	qp := cmp.Or(id.qp, id.fallback)
+	if qp == nil {
+		return c, errNoQP
 	}
-	if err := p.check(id.request != nil); err != nil {
+	if err := p.check(id.qpType, id.request != nil); err != nil {
 		return c, err
 	}
+	c = abi.CMConnParam{QPNum: qp.QPN(), Valid: 1}
+	c.PrivateDataLen = uint8(copy(c.PrivateData[:], p.PrivateData))
+	if id.hasSRQ {
+		c.SRQ = 1
+	}
+	if id.qpType == uverbs.RC {
+		if err := id.encodeReliable(&p, &c); err != nil {
+			return c, err
+		}
+	}
+	id.params = p
+	return c, nil
+}
+
+// encodeReliable adds the terms that only RC has.
+func (id *ID) encodeReliable(p *Params, c *abi.CMConnParam) error {
 	device, err := id.qp.PD().Context().QueryDevice()
 	if err != nil {
-		return c, err
+		return err
 	}
 	const most = 254 // to librdmacm, 255 stands for the device's limit
 	takes, makes := min(device.MaxPeerReadDepth, most), min(device.MaxReadDepth, most)
 	if p.ResponderResources > takes || p.InitiatorDepth > makes {
-		return c, cause.Newf(uverbs.ErrLimit, "ResponderResources is %d and InitiatorDepth is %d, and the device's limits are %d and %d",
+		return cause.Newf(uverbs.ErrLimit, "ResponderResources is %d and InitiatorDepth is %d, and the device's limits are %d and %d",
 			p.ResponderResources, p.InitiatorDepth, takes, makes)
 	}
-	c = abi.CMConnParam{
-		QPNum: id.qp.QPN(), Valid: 1, FlowControl: 1, RetryCount: count(p.Retries, 6), RNRRetryCount: count(p.RNRRetries, 7),
-		ResponderResources: count(p.ResponderResources, takes), InitiatorDepth: count(p.InitiatorDepth, makes),
-	}
+	c.FlowControl, c.RetryCount, c.RNRRetryCount = 1, count(p.Retries, 6), count(p.RNRRetries, 7)
+	c.ResponderResources, c.InitiatorDepth = count(p.ResponderResources, takes), count(p.InitiatorDepth, makes)
 	if r := id.request; r != nil {
 		c.ResponderResources, c.InitiatorDepth = min(c.ResponderResources, r.ResponderResources), min(c.InitiatorDepth, r.InitiatorDepth)
 	}
-	c.PrivateDataLen = uint8(copy(c.PrivateData[:], p.PrivateData))
-	id.params = p
-	return c, nil
+	return nil
 }

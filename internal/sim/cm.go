@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/ib"
 	"github.com/pureverbs/pureverbs/internal/kernel"
 )
 
@@ -22,13 +23,15 @@ const (
 	cmRejected        = 8
 	cmEstablished     = 9
 	cmDisconnected    = 10
+	cmMulticastJoin   = 12
 	cmTimeWaitExit    = 15
 )
 
 // A cmFile is an open rdma_cm node.
 type cmFile struct {
 	host         *Host
-	ids          []*cmID // by number; nil where free
+	ids          []*cmID    // by number; nil where free
+	groups       []*cmGroup // likewise
 	queue        []cmEvent
 	changed      sync.Cond
 	deadline     time.Time
@@ -55,14 +58,20 @@ func (h *Host) OpenCM() (kernel.CMFile, error) {
 	return f, nil
 }
 
-// newID takes the lowest free number, so numbers are soon reused, as in Linux.
-func (f *cmFile) newID(uid uint64, space uint16) *cmID {
-	n := slices.Index(f.ids, nil)
+// enrol gives v the lowest free number, so numbers are soon reused, as in Linux.
+func enrol[T any](table *[]*T, v *T) uint32 {
+	n := slices.Index(*table, nil)
 	if n < 0 {
-		n, f.ids = len(f.ids), append(f.ids, nil)
+		n, *table = len(*table), append(*table, nil)
 	}
-	f.ids[n] = &cmID{file: f, host: f.host, number: uint32(n), uid: uid, space: space}
-	return f.ids[n]
+	(*table)[n] = v
+	return uint32(n)
+}
+
+func (f *cmFile) newID(uid uint64, space uint16, qpType uint8) *cmID {
+	id := &cmID{file: f, host: f.host, uid: uid, space: space, qpType: qpType}
+	id.number = enrol(&f.ids, id)
+	return id
 }
 
 // raise queues an event about id. An ID that has no uid yet gets none.
@@ -74,9 +83,21 @@ func (id *cmID) raise(kind uint32, status int32, param *abi.CMConnParam) {
 
 func (f *cmFile) post(owner, about *cmID, kind uint32, status int32, param *abi.CMConnParam) {
 	e := cmEvent{abi.CMEventResp{UID: owner.uid, ID: about.number, Event: kind, Status: uint32(status)}, owner}
-	if param != nil {
+	switch {
+	case param == nil:
+	case owner.qpType == ib.UD:
+		ud := abi.CMUDParam{QPNum: param.QPNum, PrivateData: param.PrivateData, PrivateDataLen: param.PrivateDataLen}
+		if kind == cmEstablished {
+			ud.Qkey, ud.AHAttr = cmQKey, about.conn.path()
+		}
+		copy(e.Param[:], abi.Bytes(&ud))
+	default:
 		copy(e.Param[:], abi.Bytes(param))
 	}
+	f.push(e)
+}
+
+func (f *cmFile) push(e cmEvent) {
 	f.queue = append(f.queue, e)
 	f.changed.Signal()
 }

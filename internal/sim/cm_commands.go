@@ -6,6 +6,7 @@ import (
 	"syscall"
 
 	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/ib"
 	"github.com/pureverbs/pureverbs/mmio"
 )
 
@@ -13,7 +14,8 @@ import (
 type cmCommand func(f *cmFile, request, response []byte) error
 
 var cmCommands = map[uint32]cmCommand{
-	abi.RDMA_USER_CM_CMD_CREATE_ID: (*cmFile).createID,
+	abi.RDMA_USER_CM_CMD_CREATE_ID:   (*cmFile).createID,
+	abi.RDMA_USER_CM_CMD_LEAVE_MCAST: (*cmFile).leaveGroup,
 
 	abi.RDMA_USER_CM_CMD_DESTROY_ID:    onID(func(r *abi.CMDestroyID) uint32 { return r.ID }, (*cmID).destroyCommand),
 	abi.RDMA_USER_CM_CMD_BIND_IP:       onID(func(r *abi.CMBindIP) uint32 { return r.ID }, (*cmID).bindIP),
@@ -27,6 +29,7 @@ var cmCommands = map[uint32]cmCommand{
 	abi.RDMA_USER_CM_CMD_INIT_QP_ATTR:  onID(func(r *abi.CMInitQPAttr) uint32 { return r.ID }, (*cmID).initQPAttr),
 	abi.RDMA_USER_CM_CMD_SET_OPTION:    onID(func(r *abi.CMSetOption) uint32 { return r.ID }, (*cmID).setOption),
 	abi.RDMA_USER_CM_CMD_QUERY:         onID(func(r *abi.CMQuery) uint32 { return r.ID }, (*cmID).query),
+	abi.RDMA_USER_CM_CMD_JOIN_MCAST:    onID(func(r *abi.CMJoinMcast) uint32 { return r.ID }, (*cmID).joinGroup),
 }
 
 // onID makes a command whose request is a T that names an ID.
@@ -51,12 +54,16 @@ func (f *cmFile) createID(request, response []byte) error {
 		return syscall.ENOSPC
 	case len(request) < sizeOf[abi.CMCreateID]():
 		return syscall.EINVAL
-	case r.Ps == abi.RDMA_PS_UDP, r.Ps == abi.RDMA_PS_IPOIB, r.Ps == abi.RDMA_PS_IB:
+	case r.Ps == abi.RDMA_PS_TCP:
+		r.QPType = ib.RC
+	case r.Ps == abi.RDMA_PS_UDP:
+		r.QPType = ib.UD
+	case r.Ps == abi.RDMA_PS_IPOIB, r.Ps == abi.RDMA_PS_IB && r.QPType != ib.UC:
 		return syscall.EOPNOTSUPP // not modelled
-	case r.Ps != abi.RDMA_PS_TCP:
+	case r.Ps != abi.RDMA_PS_IB:
 		return syscall.EINVAL
 	}
-	copy(response, abi.Bytes(&abi.CMCreateIDResp{ID: f.newID(r.UID, r.Ps).number}))
+	copy(response, abi.Bytes(&abi.CMCreateIDResp{ID: f.newID(r.UID, r.Ps, r.QPType).number}))
 	return nil
 }
 

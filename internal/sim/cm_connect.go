@@ -60,8 +60,11 @@ func (c *connection) learn(peer *connection, p *abi.CMConnParam) {
 }
 
 func (id *cmID) connect(r *abi.CMConnect, _ []byte) error {
-	p := &r.ConnParam
-	if p.Valid == 0 || id.state != idRouted || p.PrivateDataLen > requestData {
+	p, room := &r.ConnParam, uint8(requestData)
+	if id.qpType == ib.UD {
+		room = lookupData
+	}
+	if p.Valid == 0 || id.state != idRouted || p.PrivateDataLen > room {
 		return syscall.EINVAL
 	}
 	c := id.newConnection(id.host.fabric.byIP[id.dst.Addr()], requestSent)
@@ -69,8 +72,10 @@ func (id *cmID) connect(r *abi.CMConnect, _ []byte) error {
 	if id.ackTimeout != nil {
 		c.ackTimeout = *id.ackTimeout & 31
 	}
-	seen := c.offer(p, requestData)
-	seen.RetryCount = c.retries
+	seen := c.offer(p, room)
+	if seen.RetryCount = c.retries; id.qpType == ib.UD {
+		seen.QPNum = 0
+	}
 	c.insist(func() { c.deliverRequest(seen) })
 	return nil
 }
@@ -78,7 +83,9 @@ func (id *cmID) connect(r *abi.CMConnect, _ []byte) error {
 // deliverRequest is the passive host's answer to c's request.
 func (c *connection) deliverRequest(p *abi.CMConnParam) {
 	if c.peer != nil && c.peer.state != connIdle {
-		c.bePatient()
+		if c.id.qpType != ib.UD { // a lookup gains no time
+			c.bePatient()
+		}
 		return
 	}
 	listener, reason := c.to.listener(c.id.space, c.id.dst)
@@ -90,7 +97,7 @@ func (c *connection) deliverRequest(p *abi.CMConnParam) {
 		return // dropped, and so sent again
 	}
 	listener.backlog--
-	id := listener.file.newID(0, listener.space)
+	id := listener.file.newID(0, listener.space, listener.qpType)
 	id.hidden, id.onDevice, id.src, id.dst = true, true, c.id.dst, c.id.src
 	c.peer = id.newConnection(c.id.host, requestReceived)
 	c.peer.learn(c, p)
@@ -103,6 +110,8 @@ func (id *cmID) accept(r *abi.CMAccept, _ []byte) error {
 	c, p := id.conn, &r.ConnParam
 	switch {
 	case id.state != idConnecting:
+	case id.qpType == ib.UD:
+		return id.answerLookup(r)
 	case p.Valid == 0 && c.state == replyReceived:
 		c.enter(established)
 		c.send((*connection).gotReady)
@@ -124,7 +133,7 @@ func (id *cmID) reject(r *abi.CMReject, _ []byte) error {
 	if reason == 0 {
 		reason = rejectByConsumer
 	}
-	if id.conn == nil || reason != rejectByConsumer && reason != rejectOption || r.PrivateDataLen > rejectData ||
+	if id.conn == nil || reason != rejectByConsumer && reason != rejectOption || r.PrivateDataLen > id.rejectRoom() ||
 		!id.conn.refuse(reason, r.PrivateData[:r.PrivateDataLen]) {
 		return syscall.EINVAL
 	}
@@ -149,7 +158,9 @@ func (id *cmID) initQPAttr(r *abi.CMInitQPAttr, response []byte) error {
 		return syscall.ENOSPC
 	case r.QPState > ib.Error, !id.onDevice:
 		return syscall.EINVAL
-	case c == nil: // whichever state was asked for
+	case id.qpType == ib.UD: // whichever state was asked for
+		a.QPAttrMask, a.PortNum, a.Qkey = initial&^ib.Access|ib.QKey, 1, cmQKey
+	case c == nil: // likewise
 		a.QPAttrMask, a.PortNum = initial, 1
 	case c.state < requestSent, c.state > established, c.state == requestSent && r.QPState != ib.Init:
 		return syscall.EINVAL
@@ -171,19 +182,26 @@ func (id *cmID) initQPAttr(r *abi.CMInitQPAttr, response []byte) error {
 	default:
 		return syscall.EINVAL
 	}
+	if id.qpType == ib.UC {
+		a.QPAttrMask &^= ib.PeerReadDepth | ib.RNRTimer | ib.Retries | ib.RNRRetries | ib.ReadDepth | ib.AckTimeout
+	}
 	copy(response, abi.Bytes(&a))
 	return nil
 }
 
 // path is the way to the peer: by LID on InfiniBand, and otherwise by RoCE v2.
 func (c *connection) path() abi.AHAttr {
-	h := c.id.host
-	if h.fabric.infiniBand {
+	if c.id.host.fabric.infiniBand {
 		return abi.AHAttr{DLID: c.to.lid, PortNum: 1}
 	}
-	index := slices.Index(h.gids, gid{netip.AddrFrom16(c.id.src.Addr().As16()), abi.IB_UVERBS_GID_TYPE_ROCE_V2})
+	return c.id.ipPath(c.id.dst.Addr(), c.tos)
+}
+
+// ipPath is the way to an address by RoCE v2.
+func (id *cmID) ipPath(to netip.Addr, tos uint8) abi.AHAttr {
+	index := slices.Index(id.host.gids, gid{netip.AddrFrom16(id.src.Addr().As16()), abi.IB_UVERBS_GID_TYPE_ROCE_V2})
 	return abi.AHAttr{
-		GRH:      abi.GlobalRoute{DGID: c.id.dst.Addr().As16(), SGIDIndex: uint8(index), HopLimit: 64, TrafficClass: c.tos},
+		GRH:      abi.GlobalRoute{DGID: to.As16(), SGIDIndex: uint8(index), HopLimit: 64, TrafficClass: tos},
 		IsGlobal: 1, PortNum: 1,
 	}
 }

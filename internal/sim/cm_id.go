@@ -36,6 +36,7 @@ type cmID struct {
 	number   uint32
 	uid      uint64
 	space    uint16 // RDMA_PS_*
+	qpType   uint8
 	hidden   bool   // its connection request has not been read
 	reported uint32 // events read
 
@@ -90,6 +91,11 @@ func (id *cmID) destroy() {
 		delete(ports, key)
 	}
 	id.file.forget(id)
+	for n, g := range id.file.groups {
+		if g != nil && g.id == id {
+			id.file.groups[n] = nil
+		}
+	}
 	if id.conn != nil {
 		id.conn.abandon()
 	}
@@ -216,6 +222,9 @@ func (id *cmID) resolveIP(r *abi.CMResolveIP, _ []byte) error {
 		return nil
 	}
 	from, ok := id.host.route(dst.Addr())
+	if dst.Addr().IsMulticast() {
+		from, ok = id.host.groupRoute(dst.Addr())
+	}
 	if !ok {
 		return syscall.ENETUNREACH
 	}
@@ -230,7 +239,7 @@ func (id *cmID) resolveIP(r *abi.CMResolveIP, _ []byte) error {
 // findNeighbour asks for the destination once a second, until time is up.
 func (id *cmID) findNeighbour(from netip.Addr, left time.Duration) {
 	switch peer := id.host.fabric.byIP[id.dst.Addr()]; {
-	case id.host.reaches(peer):
+	case id.host.reaches(peer), id.dst.Addr().IsMulticast():
 		id.state, id.src, id.onDevice = idResolved, netip.AddrPortFrom(from, id.src.Port()), true
 		id.raise(cmAddrResolved, 0, nil)
 	case left <= 0:

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/ib"
 )
 
 // A connState is a state of InfiniBand's connection protocol.
@@ -134,7 +135,10 @@ func (c *connection) refuse(reason int32, data []byte) bool {
 }
 
 func (c *connection) gotReject(reason int32, data []byte) {
-	if c.state >= requestSent && c.state <= hangUpSent {
+	switch {
+	case c.id.qpType == ib.UD:
+		c.gotRefusedLookup(reason, data)
+	case c.state >= requestSent && c.state <= hangUpSent:
 		c.enter(connIdle)
 		c.id.raise(cmRejected, reason, padded(data, rejectData))
 	}

@@ -1,0 +1,54 @@
+package rdmacm
+
+import (
+	"cmp"
+	"net/netip"
+
+	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// Options describe the connections of [Dial], [Listen] and [Join]. The zero value works.
+type Options struct {
+	Host      *uverbs.Host // nil means this machine
+	LocalAddr netip.Addr   // for Dial and Join: the source address; by default the route's
+	TOS       uint8        // as in [ID.SetTOS]
+	Params
+
+	// QP describes each connection's QP. With no SendCQ, it gets two CQs of its
+	// own, big enough for it. Giving a CQ or an SRQ needs a PD too.
+	QP uverbs.QPOptions
+	// PD lets connections share MRs, and must be on the device that they go
+	// through. By default each has a context and a PD of its own.
+	PD *uverbs.PD
+
+	// Prepare, if set, runs when the QP exists and the peer cannot yet send: the
+	// time to register memory and post receives. Private data that it returns
+	// replaces Params.PrivateData. An error ends the attempt and closes the Conn.
+	//
+	// For a Listener it runs on a goroutine of the request's own, and can read
+	// [Conn.PeerData]. Its error rejects the peer, with the private data that it
+	// returns or that of a [*RejectError].
+	Prepare func(*Conn) (privateData []byte, err error)
+
+	// Backlog is how many connections a Listener sets up ahead of Accept; 0 means
+	// 128. Up to 1024 more requests wait their turn, and others are rejected.
+	Backlog int
+	// SendOnly makes Join a member that sends to the group, and gets nothing from it.
+	SendOnly bool
+}
+
+func (o *Options) check(accepting bool) error {
+	if err := checkType(o.QP.Type); err != nil {
+		return err
+	}
+	switch {
+	case o.PD == nil && cmp.Or(o.QP.SendCQ, o.QP.RecvCQ) != nil:
+		return cause.New(uverbs.ErrInvalid, "QP has a CQ, so PD must be one from the same context")
+	case o.PD == nil && o.QP.SRQ != nil:
+		return cause.New(uverbs.ErrInvalid, "QP has an SRQ, so PD must be one from the same context")
+	case o.Backlog < 0:
+		return cause.Newf(uverbs.ErrInvalid, "Backlog is negative: %d", o.Backlog)
+	}
+	return o.Params.check(o.QP.Type, accepting)
+}
