@@ -66,7 +66,7 @@ func Open(info kernel.Device, file kernel.File, getContext driver.Command) (driv
 }
 
 func (d *device) MaxInline(qpType uint8) int {
-	return int(uint32(d.card.MaxSQDescSz) - sendOverhead(qpType) - inlineHeader)
+	return int(min(uint32(d.card.MaxSQDescSz)-sendOverhead(qpType)-inlineHeader, maxInline))
 }
 
 func (*device) Reply(command uint32) []byte {

@@ -99,7 +99,7 @@ func (d *device) sizeSendRing(caps *driver.Caps, overhead uint32) (uint32, error
 			caps.SendDepth, most, caps.SendSGEs, caps.Inline)
 	}
 	total := powerOfTwo(caps.SendDepth * size)
-	caps.SendDepth, caps.Inline = total/size, size-overhead-inlineHeader
+	caps.SendDepth, caps.Inline = total/size, min(size-overhead-inlineHeader, maxInline)
 	return total, nil
 }
 
@@ -142,7 +142,6 @@ func (q *QP) Purge(cq driver.CQ) { cq.(*CQ).drop(q) }
 // Rewind is part of the control path.
 func (q *QP) Rewind() {
 	q.cursor, q.rung, *q.record = newCursor(q.qpn), newCursor(q.qpn), record{}
-	q.fence = 0
 	q.send.Rewind(0)
 	q.recv.Rewind(0)
 }

@@ -21,7 +21,7 @@ func (q *QP) Recv(id uint64, buf provider.Buf) error {
 		if rq.MaxSGEs != 1 {
 			wqe.next().setEnd()
 		}
-		q.publishRecv(position + 1)
+		q.record.publishRecv(position + 1)
 		rq.Gate.Leave()
 		return nil
 	}
@@ -47,15 +47,15 @@ func (q *QP) PostRecv(id uint64, bufs []provider.Buf) error {
 			q.recvRing.at(end).setEnd()
 		}
 		rq.Slots.At(position).ID, rq.Head = id, position+1
-		q.publishRecv(position + 1)
+		q.record.publishRecv(position + 1)
 	}
 	rq.Gate.Leave()
 	return err
 }
 
 // publishRecv needs no doorbell: the card reads the record when a message comes.
-func (q *QP) publishRecv(count uint32) {
+func (r *record) publishRecv(count uint32) {
 	driver.Posting()
 	mmio.ToDevice() // the WQE, before the record
-	mmio.StoreRelease(&q.record[recvCount], be32(count&0xffff))
+	mmio.StoreRelease(&r[recvCount], be32(count&0xffff))
 }

@@ -20,7 +20,7 @@ type SRQ struct {
 	ring   ring
 	stride uint32 // of a WQE, in segments
 	head   uint32 // the WQE that is set aside
-	posted uint16
+	posted uint32
 	record *record
 	memory []byte
 }
@@ -63,9 +63,7 @@ func (s *SRQ) PostRecv(id uint64, bufs []provider.Buf) error {
 		}
 		q.Slots.At(s.head).ID, s.head = id, next
 		s.posted++
-		driver.Posting()
-		mmio.ToDevice() // the WQE, before the record
-		mmio.StoreRelease(&s.record[recvCount], be32(uint32(s.posted)))
+		s.record.publishRecv(s.posted)
 	}
 	q.Gate.Leave()
 	return err

@@ -57,7 +57,7 @@ func (q *QP) putUMR(wr *driver.WindowWR, key uint32) uint32 {
 	used, s := wqe[:2*segmentsPerBlock], region.Span(wr.Buf)
 	flags, fields, state, qpn := uint64(umrInline|umrOffset), uint64(setFree|setKey), uint64(keyIsFree), uint32(noQPN)
 	if s.Len() != 0 {
-		const listSize = 1 // in segments, as libmlx5 gives it for one entry
+		const listSize = segmentsPerBlock // one entry, padded
 		flags |= uint64(be16(listSize)) << 32
 		fields |= setLength | setStart | setAccess
 		used, state = wqe[:], keyAccess(wr.Access)<<16

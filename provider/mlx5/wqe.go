@@ -20,6 +20,9 @@ const (
 	inlineHeader = 4 // the length, with inlineBit
 	inlineBit    = 1 << 31
 	endKey       = 0x100 // the key of the segment that ends a receive's list early
+
+	// maxInline keeps a datagram to 63 segments, the most that those 6 bits can count.
+	maxInline = maxWQESize - segmentSize - blockSize - inlineHeader
 )
 
 // sendOverhead is the room that each request has besides its data. On a connected QP,

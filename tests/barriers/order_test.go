@@ -21,6 +21,7 @@ func orders(t *testing.T, arch string) []order {
 	owner := load.from(t, "cqe.go", "atomic.LoadUint32(&e.last)>>24")
 	content := load.from(t, "cqe.go", "be32(e.index)")
 	data := store.from(t, "wqe.go", "be64(span.Addr())")
+	link, list := store.from(t, "srq.go", "be16(uint16(next))"), on("the list", `^CALL .*putData`)
 	ring := on("a doorbell", `^CALL .*(mmio\.Ring(Copy)?\.abi0|ringWrapped)\(SB\)$`)
 
 	all := []order{
@@ -33,7 +34,7 @@ func orders(t *testing.T, arch string) []order {
 	if arch == "amd64" {
 		// Of the release stores, only the record's is not of a constant.
 		release := on("the record", `^MOVL [A-Z0-9]+, 0\(\w+\)$`)
-		all = append(all, order{"mlx5.(*QP).Recv", []event{data, release, ret}})
+		all = append(all, order{"mlx5.(*QP).Recv", []event{data, release, ret}}, order{"mlx5.(*SRQ).PostRecv", []event{link, list, release, ret}})
 	} else {
 		toDevice, fromDevice := on("DMB OSHST", `^DMB \$2$`), on("DMB OSHLD", `^DMB \$1$`)
 		doorbell = slices.Insert(doorbell, 1, toDevice)
@@ -43,7 +44,8 @@ func orders(t *testing.T, arch string) []order {
 			order{"mmio.ToDevice", []event{toDevice}},
 			order{"mmio.FromDevice", []event{fromDevice}},
 			order{"mlx5.(*QP).Recv", []event{data, publish, ret}},
-			order{"mlx5.(*QP).publishRecv", []event{entry, on("the barrier", `^CALL .*mmio\.ToDevice`), on("the record", `^STLRW`), ret}})
+			order{"mlx5.(*SRQ).PostRecv", []event{link, list, publish, ret}},
+			order{"mlx5.(*record).publishRecv", []event{entry, on("the barrier", `^CALL .*mmio\.ToDevice`), on("the record", `^STLRW`), ret}})
 	}
 	for _, f := range []string{"mmio.Ring", "mmio.RingCopy"} {
 		all = append(all, order{f, doorbell}, order{f, []event{register, on("the last fence", fence.text.String()), ret}})
