@@ -2,7 +2,6 @@ package fakemlx5
 
 import (
 	"math/bits"
-	"net/netip"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -23,8 +22,14 @@ func (d *Device) answer(c *call) error {
 	case method{abi.UVERBS_OBJECT_DEVICE, abi.UVERBS_METHOD_QUERY_PORT}:
 		out(c, abi.UVERBS_ATTR_QUERY_PORT_RESP, d.port())
 	case method{abi.UVERBS_OBJECT_DEVICE, abi.UVERBS_METHOD_QUERY_GID_TABLE}:
-		out(c, abi.UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, d.gid())
-		out(c, abi.UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, uint64(1))
+		out(c, abi.UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, d.gids())
+		out(c, abi.UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, uint64(len(d.gids())))
+	case method{abi.UVERBS_OBJECT_DEVICE, abi.UVERBS_METHOD_QUERY_GID_ENTRY}:
+		return d.queryGID(c)
+	case method{abi.UVERBS_OBJECT_SRQ, abi.UVERBS_METHOD_SRQ_CREATE}:
+		d.createSRQ(c)
+	case method{abi.UVERBS_OBJECT_SRQ, abi.UVERBS_METHOD_SRQ_DESTROY}:
+		out(c, abi.UVERBS_ATTR_DESTROY_SRQ_RESP, abi.DestroySRQResp{})
 	case method{abi.UVERBS_OBJECT_ASYNC_EVENT, abi.UVERBS_METHOD_ASYNC_EVENT_ALLOC}:
 		fd, err := d.newChannel()
 		c.created(abi.UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE, fd)
@@ -48,6 +53,8 @@ func (d *Device) answer(c *call) error {
 		out(c, abi.UVERBS_ATTR_DESTROY_QP_RESP, abi.DestroyQPResp{})
 	case method{abi.UVERBS_OBJECT_PD, abi.UVERBS_METHOD_PD_DESTROY},
 		method{abi.UVERBS_OBJECT_MR, abi.UVERBS_METHOD_MR_DESTROY},
+		method{abi.UVERBS_OBJECT_MW, abi.UVERBS_METHOD_MW_DESTROY},
+		method{abi.UVERBS_OBJECT_AH, abi.UVERBS_METHOD_AH_DESTROY},
 		method{abi.MLX5_IB_OBJECT_UAR, abi.MLX5_IB_METHOD_UAR_OBJ_DESTROY}:
 	default:
 		return unix.EPROTONOSUPPORT
@@ -70,9 +77,20 @@ func (d *Device) answerWrite(c *call) error {
 		out(c, abi.UVERBS_ATTR_CORE_OUT, abi.AllocPDResp{PDHandle: d.newHandle()})
 		out(c, abi.UVERBS_ATTR_UHW_OUT, d.handles)
 	case abi.IB_USER_VERBS_CMD_REG_MR:
-		d.keys++
-		key := 0x7a0000c3 + d.keys<<8
+		key := d.newKey()
 		out(c, abi.UVERBS_ATTR_CORE_OUT, abi.RegMRResp{MRHandle: d.newHandle(), Lkey: key, Rkey: key})
+	case abi.IB_USER_VERBS_CMD_ALLOC_MW:
+		out(c, abi.UVERBS_ATTR_CORE_OUT, abi.AllocMWResp{MWHandle: d.newHandle(), Rkey: d.newKey()})
+	case abi.IB_USER_VERBS_CMD_CREATE_AH:
+		gid := In[abi.CreateAH](&c.Command, abi.UVERBS_ATTR_CORE_IN).Attr.GRH.DGID
+		out(c, abi.UVERBS_ATTR_CORE_OUT, abi.CreateAHResp{AHHandle: d.newHandle()})
+		out(c, abi.UVERBS_ATTR_UHW_OUT, abi.Mlx5CreateAHResp{ResponseLength: 10, Dmac: [6]byte{2, ^gid[11], ^gid[12], ^gid[13], ^gid[14], ^gid[15]}})
+	case abi.IB_USER_VERBS_CMD_MODIFY_SRQ:
+		in := In[abi.ModifySRQ](&c.Command, abi.UVERBS_ATTR_CORE_IN)
+		d.srqs[in.SRQHandle].attr.SRQLimit = in.SRQLimit
+	case abi.IB_USER_VERBS_CMD_QUERY_SRQ:
+		out(c, abi.UVERBS_ATTR_CORE_OUT, d.srqs[In[abi.QuerySRQ](&c.Command, abi.UVERBS_ATTR_CORE_IN).SRQHandle].attr)
+	case abi.IB_USER_VERBS_CMD_ATTACH_MCAST, abi.IB_USER_VERBS_CMD_DETACH_MCAST:
 	case abi.IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL:
 		fd, err := d.newChannel()
 		out(c, abi.UVERBS_ATTR_CORE_OUT, abi.CreateCompChannelResp{FD: fd})
@@ -91,34 +109,9 @@ func (d *Device) newHandle() uint32 {
 	return d.handles
 }
 
-func limits() abi.ExQueryDeviceResp {
-	r := abi.ExQueryDeviceResp{Base: abi.QueryDeviceResp{
-		VendorID: 0x02c9, VendorPartID: 4119, PhysPortCnt: 1, MaxPkeys: 128, AtomicCap: 1,
-		MaxMRSize: ^uint64(0), MaxPD: 1 << 23, MaxMR: 1 << 24, MaxCQ: 1 << 24, MaxCQE: 1<<22 - 1,
-		MaxQP: 1 << 17, MaxQPWR: 1 << 15, MaxSGE: 30, MaxSGERd: 30, MaxQPRdAtom: 16, MaxQPInitRdAtom: 16,
-	}}
-	r.ResponseLength = uint32(len(abi.Bytes(&r)))
-	return r
-}
-
-func (d *Device) port() abi.QueryPortResp {
-	r := abi.QueryPortResp{
-		State: 4, PhysState: 5, MaxMTU: 5, ActiveMTU: 5, ActiveWidth: 2, ActiveSpeed: 32, MaxMsgSz: 1 << 30,
-		GIDTblLen: 1, PkeyTblLen: 1, LID: 1, LinkLayer: uint8(d.link),
-	}
-	if d.link == RoCE {
-		r.LID, r.Flags = 0, abi.IB_UVERBS_QPF_GRH_REQUIRED
-	}
-	return r
-}
-
-func (d *Device) gid() abi.GIDEntry {
-	e, addr := abi.GIDEntry{PortNum: 1}, "fe80::2:c903:0:1"
-	if d.link == RoCE {
-		e.GIDType, addr = 2, "::ffff:192.0.2.1" // RoCE v2
-	}
-	copy(abi.Bytes(&e.GID), netip.MustParseAddr(addr).AsSlice())
-	return e
+func (d *Device) newKey() uint32 {
+	d.keys++
+	return 0x7a0000c3 + d.keys<<8
 }
 
 func (d *Device) allocUAR(c *call) error {
@@ -167,4 +160,20 @@ func (d *Device) createQP(c *call) {
 	out(c, abi.UVERBS_ATTR_CREATE_QP_RESP_CAP, In[abi.QPCap](&c.Command, abi.UVERBS_ATTR_CREATE_QP_CAP))
 	out(c, abi.UVERBS_ATTR_CREATE_QP_RESP_QP_NUM, qp.Number)
 	out(c, abi.UVERBS_ATTR_UHW_OUT, abi.Mlx5CreateQPResp{})
+}
+
+func (d *Device) createSRQ(c *call) {
+	in := In[abi.Mlx5CreateSRQ](&c.Command, abi.UVERBS_ATTR_UHW_IN)
+	sges := In[uint32](&c.Command, abi.UVERBS_ATTR_CREATE_SRQ_MAX_SGE)
+	entries, stride := 1<<bits.Len32(In[uint32](&c.Command, abi.UVERBS_ATTR_CREATE_SRQ_MAX_WR)), 16<<bits.Len32(max(sges, 1))
+	handle := d.newHandle()
+	d.lastSRQ = &SRQ{
+		Ring: mmio.At(in.BufAddr, entries*stride), Stride: stride, Record: mmio.At(in.DBAddr, 4),
+		attr: abi.QuerySRQResp{MaxWR: uint32(entries - 1), MaxSGE: sges},
+	}
+	d.srqs[handle] = d.lastSRQ
+	c.created(abi.UVERBS_ATTR_CREATE_SRQ_HANDLE, handle)
+	out(c, abi.UVERBS_ATTR_CREATE_SRQ_RESP_MAX_WR, d.lastSRQ.attr.MaxWR)
+	out(c, abi.UVERBS_ATTR_CREATE_SRQ_RESP_MAX_SGE, sges)
+	out(c, abi.UVERBS_ATTR_UHW_OUT, abi.Mlx5CreateSRQResp{Srqn: 0x5d0000 + handle})
 }

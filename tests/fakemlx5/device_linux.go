@@ -5,7 +5,9 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"sync/atomic"
 	"testing/fstest"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -41,17 +43,21 @@ type Device struct {
 	uars     map[uint32]*UAR // by page id, which is also the handle
 	cqs      []*CQ
 	qps      []*QP
+	srqs     map[uint32]*SRQ // by handle
+	lastSRQ  *SRQ
+	clock    abi.Mlx5ClockInfo
+	clockMap []byte
 	channels map[uint32]*os.File // the writing end, by the library's descriptor
 }
 
 // New returns a device with the limits of a ConnectX-5.
 func New(link Link) *Device {
-	d := &Device{link: link, uars: map[uint32]*UAR{}, channels: map[uint32]*os.File{}}
+	d := &Device{link: link, uars: map[uint32]*UAR{}, srqs: map[uint32]*SRQ{}, channels: map[uint32]*os.File{}}
 	d.Context = abi.Mlx5AllocUcontextResp{
 		QPTabSize: 1 << 17, BfRegSize: 512, CacheLineSize: 64, MaxSQDescSz: 1024, MaxRQDescSz: 512,
 		MaxSendWqebb: 1 << 15, MaxRecvWR: 1 << 15, MaxSRQRecvWR: 1 << 15, NumPorts: 1,
 		CQEVersion: 1, CmdsSuppUhw: abi.MLX5_USER_CMDS_SUPP_UHW_QUERY_DEVICE | abi.MLX5_USER_CMDS_SUPP_UHW_CREATE_AH,
-		LogUARSize: 12, NumUarsPerPage: 1, ResponseLength: uint32(len(abi.Bytes(&d.Context))),
+		ClockInfoVersions: 1 << abi.MLX5_IB_CLOCK_INFO_V1, LogUARSize: 12, NumUarsPerPage: 1, ResponseLength: uint32(len(abi.Bytes(&d.Context))),
 	}
 	return d
 }
@@ -73,6 +79,24 @@ func (d *Device) LastQP() *QP {
 	return d.qps[len(d.qps)-1]
 }
 
+// LastSRQ returns the SRQ that was created last.
+func (d *Device) LastSRQ() *SRQ {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return d.lastSRQ
+}
+
+// SetClock changes the clock page, as the kernel does: its Sign last. The context
+// must not have been closed.
+func (d *Device) SetClock(clock abi.Mlx5ClockInfo) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if d.clock = clock; d.clockMap != nil {
+		copy(d.clockMap[4:], abi.Bytes(&clock)[4:])
+		atomic.StoreUint32((*uint32)(unsafe.Pointer(&d.clockMap[0])), clock.Sign)
+	}
+}
+
 // Commands returns the commands that have run since the last call.
 func (d *Device) Commands() []Command {
 	d.mu.Lock()
@@ -88,6 +112,11 @@ func (d *Device) Mapped(offset uint64, memory []byte) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	id := uint32(offset / uint64(os.Getpagesize()))
+	if id == abi.MLX5_IB_MMAP_CLOCK_INFO<<8|abi.MLX5_IB_CLOCK_INFO_V1 && d.Context.ClockInfoVersions != 0 {
+		d.clockMap = memory
+		copy(memory, abi.Bytes(&d.clock))
+		return true
+	}
 	if d.uars[id] == nil {
 		return false
 	}

@@ -37,17 +37,31 @@ func (q *QP) Received() uint16 { return binary.BigEndian.Uint16(q.Record[2:]) }
 // Sent returns the count of send blocks in the doorbell record.
 func (q *QP) Sent() uint16 { return binary.BigEndian.Uint16(q.Record[6:]) }
 
+// An SRQ is the memory that a library gave the device for a shared receive queue.
+// It is valid until the library destroys the SRQ.
+type SRQ struct {
+	Ring   []byte
+	Stride int    // the size of a WQE
+	Record []byte // the doorbell record
+
+	attr abi.QuerySRQResp
+}
+
+// WQE returns the WQE with an index.
+func (s *SRQ) WQE(index int) []byte { return s.Ring[index*s.Stride:][:s.Stride] }
+
 // A CQE is a completion as the device writes it.
 type CQE [64]byte
 
 // The kinds of CQE.
 const (
-	CQERequest      = 0
-	CQEWriteImm     = 1
-	CQESend         = 2
-	CQESendImm      = 3
-	CQERequestError = 13
-	CQEReceiveError = 14
+	CQERequest        = 0
+	CQEWriteImm       = 1
+	CQESend           = 2
+	CQESendImm        = 3
+	CQESendInvalidate = 4
+	CQERequestError   = 13
+	CQEReceiveError   = 14
 )
 
 // CQE returns a completion of the WQE at counter, with only the fields that

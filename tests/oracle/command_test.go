@@ -31,10 +31,14 @@ var (
 	getContext = verb{object: abi.UVERBS_OBJECT_DEVICE, method: abi.UVERBS_METHOD_GET_CONTEXT}
 	createCQ   = verb{object: abi.UVERBS_OBJECT_CQ, method: abi.UVERBS_METHOD_CQ_CREATE}
 	createQP   = verb{object: abi.UVERBS_OBJECT_QP, method: abi.UVERBS_METHOD_QP_CREATE}
+	createSRQ  = verb{object: abi.UVERBS_OBJECT_SRQ, method: abi.UVERBS_METHOD_SRQ_CREATE}
 	allocUAR   = verb{object: abi.MLX5_IB_OBJECT_UAR, method: abi.MLX5_IB_METHOD_UAR_OBJ_ALLOC}
 	freeUAR    = verb{object: abi.MLX5_IB_OBJECT_UAR, method: abi.MLX5_IB_METHOD_UAR_OBJ_DESTROY}
 	allocPD    = verb{write: abi.IB_USER_VERBS_CMD_ALLOC_PD}
 	registerMR = verb{write: abi.IB_USER_VERBS_CMD_REG_MR}
+	allocMW    = verb{write: abi.IB_USER_VERBS_CMD_ALLOC_MW}
+	createAH   = verb{write: abi.IB_USER_VERBS_CMD_CREATE_AH}
+	querySRQ   = verb{write: abi.IB_USER_VERBS_CMD_QUERY_SRQ}
 	newChannel = verb{write: abi.IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL}
 
 	// queries change nothing, so each library asks when it likes.
@@ -42,11 +46,14 @@ var (
 		{write: abi.IB_USER_VERBS_CMD_QUERY_DEVICE},
 		{write: abi.IB_USER_VERBS_EX_CMD_QUERY_DEVICE | abi.IB_USER_VERBS_CMD_FLAG_EXTENDED},
 		{object: abi.UVERBS_OBJECT_DEVICE, method: abi.UVERBS_METHOD_QUERY_PORT},
+		{object: abi.UVERBS_OBJECT_DEVICE, method: abi.UVERBS_METHOD_QUERY_GID_TABLE},
+		{object: abi.UVERBS_OBJECT_DEVICE, method: abi.UVERBS_METHOD_QUERY_GID_ENTRY},
 	}
 )
 
 // compareCommands compares what the devices have been sent since the last call.
-func (w *world) compareCommands() {
+// Any exceptions apply to the commands of libmlx5.
+func (w *world) compareCommands(exceptions ...func(*fakemlx5.Command)) {
 	var text [2]strings.Builder
 	for side, d := range w.devices {
 		for _, c := range d.Commands() {
@@ -58,6 +65,9 @@ func (w *world) compareCommands() {
 				blankNames(&c)
 				if side == theirs {
 					exceptInCommand(&c)
+					for _, except := range exceptions {
+						except(&c)
+					}
 					w.seen["commands"]++
 				}
 				text[side].WriteString(describe(&c))
@@ -105,8 +115,16 @@ func blankNames(c *fakemlx5.Command) {
 		}
 	}
 	switch verbOf(c) {
-	case allocPD, registerMR, newChannel:
+	case allocPD, registerMR, newChannel, allocMW, querySRQ:
 		edit(c, abi.UVERBS_ATTR_CORE_IN, func(response *uint64) { *response = 0 })
+	case createAH:
+		edit(c, abi.UVERBS_ATTR_CORE_IN, func(r *abi.CreateAH) { r.Response, r.UserHandle = 0, 0 })
+	case createSRQ:
+		blank(abi.UVERBS_ATTR_CREATE_SRQ_USER_HANDLE, abi.UVERBS_ATTR_CREATE_SRQ_EVENT_FD)
+		edit(c, abi.UVERBS_ATTR_UHW_IN, func(d *abi.Mlx5CreateSRQ) {
+			checkAlignment(d.BufAddr, d.DBAddr)
+			d.BufAddr, d.DBAddr = 0, 0
+		})
 	case createCQ:
 		blank(abi.UVERBS_ATTR_CREATE_CQ_USER_HANDLE, abi.UVERBS_ATTR_CREATE_CQ_COMP_CHANNEL, abi.UVERBS_ATTR_CREATE_CQ_EVENT_FD)
 		edit(c, abi.UVERBS_ATTR_UHW_IN, func(d *abi.Mlx5CreateCQ) {

@@ -4,6 +4,7 @@ package oracle
 
 import (
 	"bytes"
+	"encoding/binary"
 	"slices"
 
 	"github.com/pureverbs/pureverbs/abi"
@@ -29,6 +30,7 @@ type completion struct {
 	counter      int
 	length       int
 	scatter      bool
+	request      request // the last that it retires
 }
 
 func (cq *completionQueue) full() bool { return len(cq.waiting) == cq.theirs.Size() }
@@ -42,7 +44,7 @@ func (w *world) completeSends(qp *queuePair) {
 		if !r.signaled && !failed {
 			continue
 		}
-		c := completion{qp: qp, queue: q, retires: i + 1 - q.done, opcode: block(qp.fake[theirs], r.at)[3], counter: r.at, length: r.length}
+		c := completion{qp: qp, queue: q, retires: i + 1 - q.done, opcode: block(qp.fake[theirs], r.at)[3], counter: r.at, length: r.length, request: r}
 		if failed {
 			c.kind = fakemlx5.CQERequestError
 		} else if fills(r.op) && (qp.opts.SignalAll || qp.fake[theirs].Flags&abi.MLX5_QP_FLAG_ALLOW_SCATTER_CQE != 0) {
@@ -57,24 +59,38 @@ func (w *world) completeSends(qp *queuePair) {
 
 func (w *world) completeReceives(qp *queuePair) {
 	q := &qp.rq
-	for left := w.upTo(5); q.done < len(q.requests) && left > 0 && !q.cq.full(); left-- {
+	for left := w.upTo(5); left > 0 && !q.cq.full(); left-- {
+		if qp.srq != nil {
+			w.claim(qp)
+		}
+		if q.done == len(q.requests) {
+			return
+		}
 		r := q.requests[q.done]
 		c := completion{qp: qp, queue: q, retires: 1, counter: r.at, length: min(r.length, w.upTo(12)-1)}
 		switch {
 		case w.oneIn(32):
 			c.kind = fakemlx5.CQEReceiveError
-		case w.oneIn(4):
+		case qp.opts.Type != uverbs.UD && w.oneIn(4):
 			c.kind, c.length = fakemlx5.CQEWriteImm, w.upTo(30)
 		default:
 			c.kind, c.scatter = pick(w, []byte{fakemlx5.CQESend, fakemlx5.CQESendImm}), w.scatters(&c)
-			w.note("scatter: receive", c.scatter)
+			if qp.opts.Type == uverbs.RC && w.oneIn(4) {
+				c.kind = fakemlx5.CQESendInvalidate
+			}
+			w.note("scatter: receive", c.scatter && qp.srq == nil)
+			w.note("scatter: shared receive", c.scatter && qp.srq != nil)
 		}
 		w.push(c)
 	}
 }
 
-// scatters decides whether the data comes inside the CQE. A card is free not to.
+// scatters decides whether the data comes inside the CQE. A card is free not to,
+// and the kernel never lets it for a datagram.
 func (w *world) scatters(c *completion) bool {
+	if c.qp.opts.Type == uverbs.UD || w.iova == anyIOVA {
+		return false
+	}
 	return c.qp.fake[theirs].Flags&abi.MLX5_QP_FLAG_SCATTER_CQE != 0 && c.length <= scatterRoom && !w.oneIn(4)
 }
 
@@ -85,7 +101,14 @@ func (w *world) push(c completion) {
 	w.fill(noise[:])
 	if c.kind >= fakemlx5.CQERequestError {
 		noise[55] = pick(w, syndromes)
+		const pageFault = 0x93 // libmlx5 would post the receive again; it needs on-demand paging
+		if noise[54] == pageFault {
+			noise[54]++
+		}
+	} else {
+		binary.BigEndian.PutUint64(noise[48:], w.recentTicks())
 	}
+	noise[40] &^= 1 // not tag matching
 	const solicitedBit = 0x02
 	if noise[63] &= solicitedBit; c.scatter {
 		noise[63] |= scatterBit
@@ -107,12 +130,15 @@ func (w *world) push(c completion) {
 // pollBoth returns what each side polled, and what it made of the same memory.
 func (w *world) pollBoth(cq *completionQueue, room int) (wcs [2][]uverbs.WC, memory [2][]byte) {
 	before := bytes.Clone(w.memory)
-	wcs[theirs] = must(cq.theirs.Poll(room))
-	memory = [2][]byte{w.memory, bytes.Clone(w.memory)}
+	copy(w.atIOVA, before)
+	var err error
+	wcs[theirs], cq.nanoseconds, err = cq.theirs.Poll(room)
+	check(err)
+	memory = [2][]byte{w.memory, bytes.Clone(w.atIOVA)}
 	copy(w.memory, before)
 
 	// Poll must write every field, whatever the last one left there.
-	stale := uverbs.WC{ID: 1, Status: 1, Op: 1, Flags: 0xff, QPN: 1, Len: 1, Imm: 1, VendorErr: 1}
+	stale := uverbs.WC{ID: 1, Status: 1, Op: 1, Flags: 0xff, QPN: 1, Len: 1, Imm: 1, VendorErr: 1, SL: 1, SrcQPN: 1, SrcLID: 1, Timestamp: 1}
 	wcs[ours] = slices.Repeat([]uverbs.WC{stale}, room)
 	wcs[ours] = wcs[ours][:must(cq.ours.Poll(wcs[ours]))]
 	return wcs, memory
@@ -129,9 +155,19 @@ func (w *world) poll(cq *completionQueue, room int) {
 		if c.kind == fakemlx5.CQEReceiveError {
 			want.Flags |= uverbs.Received
 		}
+		exceptInCompletion(&want, &c)
 		type fields uverbs.WC // without String, which hides some
 		same("completion", fields(wcs[ours][i]), fields(want))
-		w.note("completed: "+want.Op.String(), want.Status == uverbs.Success)
+		if want.Status == uverbs.Success {
+			w.seen[c.qp.opts.Type.String()+" completed: "+want.Op.String()]++
+			w.note("key invalidated by the peer", want.Flags&uverbs.Invalidated != 0)
+			w.note("datagram with a header", want.Flags&uverbs.HasHeader != 0)
+			w.note("datagram with no header", want.SrcQPN != 0 && want.Flags&uverbs.HasHeader == 0)
+			if cq.timestamps {
+				w.compareTime(want.Timestamp, cq.nanoseconds[i])
+			}
+		}
+		w.note("failed shared receive", c.kind == fakemlx5.CQEReceiveError && c.qp.srq != nil)
 		w.note("failed send", c.kind == fakemlx5.CQERequestError && want.VendorErr != 0)
 		w.note("failed receive", c.kind == fakemlx5.CQEReceiveError && want.VendorErr != 0)
 		w.seen["completions"]++
@@ -146,6 +182,10 @@ func (w *world) poll(cq *completionQueue, room int) {
 func (w *world) retire(c completion) {
 	q, qp := c.queue, c.qp
 	for _, r := range q.requests[:c.retires] {
+		if q == &qp.rq && qp.srq != nil {
+			w.release(qp.srq, r.at)
+			continue
+		}
 		if q == &qp.rq {
 			qp.compareReceiveWQE(r.at)
 			poison(receiveWQE(qp.fake[ours], r.at))

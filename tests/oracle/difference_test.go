@@ -4,8 +4,10 @@ package oracle
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/pureverbs/pureverbs/abi"
 	"github.com/pureverbs/pureverbs/tests/fakemlx5"
@@ -61,7 +63,7 @@ func TestOnlyWeRefuse(t *testing.T) {
 			if c.mr == closed {
 				check(closed.ours.Close(), closed.theirs.Close())
 			}
-			if ourErr, theirErr := w.post(qp, &wr.SendWR), qp.theirs.PostSend(wr); !errors.Is(ourErr, c.want) || theirErr != nil {
+			if ourErr, theirErr := w.post(qp, &wr), qp.theirs.PostSend(wr); !errors.Is(ourErr, c.want) || theirErr != nil {
 				t.Errorf("want %q from pureverbs alone:\npureverbs %v\nlibmlx5   %v", c.want, ourErr, theirErr)
 			}
 		}
@@ -85,6 +87,66 @@ func TestScatterNeedsAnOpenMR(t *testing.T) {
 		}
 		if len(wcs[theirs]) != 1 || wcs[theirs][0].Status != uverbs.Success || bytes.Equal(memory[theirs], before) {
 			t.Errorf("libmlx5 should copy regardless, and gave %v", wcs[theirs])
+		}
+	})
+}
+
+func TestOnlyWeRefuseForATransport(t *testing.T) {
+	play(t, setup{link: fakemlx5.InfiniBand}, tally{}, func(w *world) {
+		w.createCQ(1)
+		for _, c := range []struct {
+			want error
+			kind uverbs.QPType
+			op   uverbs.Opcode
+			bufs int // of 1 KiB
+		}{
+			{uverbs.ErrBadRequest, uverbs.UC, uverbs.OpRead, 1},
+			{uverbs.ErrBadRequest, uverbs.UC, uverbs.OpSendInvalidate, 1},
+			{uverbs.ErrBadRequest, uverbs.UD, uverbs.OpWrite, 1},
+			{uverbs.ErrTooLong, uverbs.UD, uverbs.OpSend, 5},
+		} {
+			qp := w.createQP(uverbs.QPOptions{Type: c.kind, SendDepth: 4, RecvDepth: 1, SendSGEs: 5, RecvSGEs: 1})
+			w.connect(qp)
+			wr := libverbs.SendWR{SendWR: uverbs.SendWR{Op: c.op}}
+			w.address(qp, &wr)
+			wr.Bufs, wr.SGEs = w.buffers(c.bufs, 1024)
+			if ourErr, theirErr := w.post(qp, &wr), qp.theirs.PostSend(wr); !errors.Is(ourErr, c.want) || theirErr != nil {
+				t.Errorf("%v on %v: want %q from pureverbs alone:\npureverbs %v\nlibmlx5   %v", c.op, c.kind, c.want, ourErr, theirErr)
+			}
+		}
+	})
+}
+
+// TestDrainPostsANOP compares Drain's marker with libmlx5's empty, signaled send,
+// from which only its opcode should differ.
+func TestDrainPostsANOP(t *testing.T) {
+	play(t, setup{link: fakemlx5.InfiniBand}, tally{}, func(w *world) {
+		qp := w.oneQP()
+		w.sendOne(qp)
+		flush := func(at int) {
+			for side, fake := range qp.sq.cq.fake {
+				e := qp.fake[side].CQE(fakemlx5.CQERequestError, 0, uint16(at), 0)
+				e[55] = 0x05
+				fake.Push(e)
+			}
+		}
+		flush(0)
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		handled := 0
+		check(qp.ours.Drain(ctx, func(uverbs.WC) {
+			handled++
+			flush(1)
+		}))
+		check(qp.theirs.Modify(uverbs.QPAttr{State: uverbs.StateError}, uverbs.AttrState))
+		check(qp.theirs.PostSend(libverbs.SendWR{SendWR: uverbs.SendWR{Op: uverbs.OpSend, Flags: uverbs.Signaled}}))
+		qp.sq.cq.theirs.Discard(2)
+		want := block(qp.fake[theirs], 1)[:segment]
+		want[3] = 0
+		sameBytes("the marker", block(qp.fake[ours], 1)[:segment], want)
+		qp.compareRecords()
+		if handled != 1 {
+			t.Errorf("Drain handed over %d completions for one request", handled)
 		}
 	})
 }

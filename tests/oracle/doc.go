@@ -7,5 +7,6 @@
 // compared with their addresses in.
 //
 // A new verb needs a call in package libverbs, a method of world that runs it on
-// both sides, and a line in world.step. A new opcode needs a line in opcodes.
+// both sides, and a line in world.step. A new opcode needs a line in opcodes,
+// and a new case one in tally.requireAll.
 package oracle

@@ -65,8 +65,8 @@ func (w *world) compareDoorbells(qp *queuePair) {
 	same("doorbell length", len(data[ours]), len(data[theirs]))
 	w.note("8-byte doorbell", len(data[ours]) == 8)
 	w.note("BlueFlame doorbell", len(data[ours]) > 8)
-	got, _ := meaning(data[ours])
-	want, _ := meaning(data[theirs])
+	got, _ := w.meaning(qp, data[ours])
+	want, _ := w.meaning(qp, data[theirs])
 	sameBytes("doorbell", got, want)
 }
 

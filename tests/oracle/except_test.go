@@ -4,9 +4,11 @@ package oracle
 
 import (
 	"errors"
+	"slices"
 
 	"github.com/pureverbs/pureverbs/abi"
 	"github.com/pureverbs/pureverbs/tests/fakemlx5"
+	"github.com/pureverbs/pureverbs/tests/oracle/libverbs"
 	"github.com/pureverbs/pureverbs/uverbs"
 )
 
@@ -33,6 +35,43 @@ func exceptInCommand(c *fakemlx5.Command) {
 	}
 }
 
+// mostInline is the inline data that fills 63 segments of a datagram's WQE.
+const mostInline = 63*segment - fakemlx5.Block - 4
+
+// exceptInline takes from libmlx5's QP the room that only a 64th segment could use.
+func exceptInline(c *fakemlx5.Command) {
+	edit(c, abi.UVERBS_ATTR_CREATE_QP_CAP, func(caps *abi.QPCap) { caps.MaxInlineData = min(caps.MaxInlineData, mostInline) })
+}
+
+// exceptSpareHalf halves the ring of libmlx5's SRQ, if the card had room for a spare half.
+func (w *world) exceptSpareHalf(depth int) func(*fakemlx5.Command) {
+	return func(c *fakemlx5.Command) {
+		spare := 2*depth < int(w.devices[theirs].Context.MaxSRQRecvWR)
+		if w.note("SRQ with no room for a spare half", !spare); spare {
+			edit(c, abi.UVERBS_ATTR_CREATE_SRQ_MAX_WR, func(most *uint32) { *most /= 2 })
+		}
+	}
+}
+
+// exceptEmptySGEs drops what libmlx5 would put on an SRQ as 2 GiB.
+func exceptEmptySGEs(sges []libverbs.SGE) []libverbs.SGE {
+	return slices.DeleteFunc(sges, func(s libverbs.SGE) bool { return s.Len == 0 })
+}
+
+// exceptInCompletion turns a completion of libmlx5's into what ours should be.
+func exceptInCompletion(wc *uverbs.WC, c *completion) {
+	if c.qp.opts.Type != uverbs.UD { // only a datagram has a sender to name
+		wc.SrcQPN, wc.SrcLID, wc.SL, wc.Flags = 0, 0, 0, wc.Flags&^uverbs.HasHeader
+	}
+	// We give the opcode that was posted, where libmlx5 gives its family.
+	switch op, extended := c.request.op, c.queue.cq.timestamps; {
+	case wc.Op == uverbs.OpSend && (op == uverbs.OpSendInvalidate || extended && op == uverbs.OpSendImm),
+		wc.Op == uverbs.OpWrite && extended && op == uverbs.OpWriteImm,
+		wc.Op == uverbs.OpBind && op == uverbs.OpInvalidate && c.request.type1:
+		wc.Op = op
+	}
+}
+
 // outOfBlueFlame reports whether a new QP of ours must use the shared page.
 func (w *world) outOfBlueFlame() bool {
 	left := 32
@@ -56,7 +95,7 @@ func (w *world) exceptSharedPage(qp *queuePair, doorbell []byte) []byte {
 
 // exceptJam checks that we refuse wr if it would fill the send queue with nothing
 // signaled, and then signals it.
-func (w *world) exceptJam(qp *queuePair, wr *uverbs.SendWR) {
+func (w *world) exceptJam(qp *queuePair, wr *libverbs.SendWR) {
 	if qp.opts.SignalAll || wr.Flags&uverbs.Signaled != 0 || qp.unsignaled < qp.caps.SendDepth-1 {
 		return
 	}

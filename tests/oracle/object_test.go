@@ -17,6 +17,8 @@ type completionQueue struct {
 	fake   [2]*fakemlx5.CQ
 
 	solicitedOnly, armed bool
+	timestamps           bool
+	nanoseconds          []int64      // what libmlx5 made of those that it polled last
 	waiting              []completion // pushed, and not yet polled
 }
 
@@ -28,6 +30,9 @@ type queuePair struct {
 	opts       uverbs.QPOptions
 	caps       uverbs.QPCaps
 	sq, rq     workQueue
+	srq        *sharedQueue // if set, rq has the receives that the QP has claimed from it
+	groups     []group
+	fenced     bool // whether the last request was about a window
 	unsignaled int  // sends since the last signaled one
 	blueFlame  bool // whether ours should have a register to itself
 	register   register
@@ -47,11 +52,15 @@ type request struct {
 	at       int           // the queue's head when it was posted
 	length   int
 	signaled bool
+	type1    bool // it is about a window of that type
 }
 
-func (w *world) createCQ(size int) *completionQueue {
-	opts := uverbs.CQOptions{Size: size, Vector: w.IntN(4), SolicitedOnly: w.oneIn(2)}
-	cq := &completionQueue{ours: must(w.ctx.CreateCQ(opts)), theirs: must(w.cCtx.CreateCQ(opts)), solicitedOnly: opts.SolicitedOnly}
+func (w *world) createCQ(size int) *completionQueue { return w.createTimedCQ(size, false) }
+
+func (w *world) createTimedCQ(size int, timestamps bool) *completionQueue {
+	opts := uverbs.CQOptions{Size: size, Vector: w.IntN(4), SolicitedOnly: w.oneIn(2), Timestamps: timestamps}
+	cq := &completionQueue{ours: must(w.ctx.CreateCQ(opts)), theirs: must(w.cCtx.CreateCQ(opts))}
+	cq.solicitedOnly, cq.timestamps = opts.SolicitedOnly, timestamps
 	cq.fake = [2]*fakemlx5.CQ{w.devices[ours].LastCQ(), w.devices[theirs].LastCQ()}
 	w.compareCommands()
 	same("CQ size", cq.ours.Size(), cq.theirs.Size())
@@ -61,7 +70,7 @@ func (w *world) createCQ(size int) *completionQueue {
 	return cq
 }
 
-// smallQP returns options for a QP whose rings soon wrap.
+// smallQP returns options for an RC QP whose rings soon wrap.
 func (w *world) smallQP() uverbs.QPOptions {
 	return uverbs.QPOptions{
 		SendDepth: w.upTo(6), RecvDepth: w.upTo(6), SendSGEs: min(w.upTo(5), 30), RecvSGEs: min(w.upTo(5), 30),
@@ -69,22 +78,37 @@ func (w *world) smallQP() uverbs.QPOptions {
 	}
 }
 
+// anyQP is smallQP with any transport, and perhaps an SRQ.
+func (w *world) anyQP() uverbs.QPOptions {
+	opts := w.smallQP()
+	opts.Type = pick(w, []uverbs.QPType{uverbs.RC, uverbs.RC, uverbs.UC, uverbs.UD})
+	if len(w.srqs) > 0 && w.oneIn(2) {
+		opts.SRQ, opts.RecvDepth, opts.RecvSGEs = pick(w, w.srqs).ours, 0, 0
+	}
+	return opts
+}
+
 // createQP returns nil if both libraries refuse.
 func (w *world) createQP(opts uverbs.QPOptions) *queuePair {
 	qp := &queuePair{opts: opts, sq: workQueue{cq: pick(w, w.cqs)}, rq: workQueue{cq: pick(w, w.cqs)}}
 	opts.SendCQ, opts.RecvCQ = qp.sq.cq.ours, qp.rq.cq.ours
+	var srq libverbs.SRQ
+	if i := slices.IndexFunc(w.srqs, func(s *sharedQueue) bool { return s.ours == opts.SRQ }); i >= 0 {
+		qp.srq, srq = w.srqs[i], w.srqs[i].theirs
+	}
 	var errs [2]error
 	qp.ours, errs[ours] = w.pd.CreateQP(opts)
-	qp.theirs, qp.caps, errs[theirs] = w.cPD.CreateQP(qp.sq.cq.theirs, qp.rq.cq.theirs, opts)
+	qp.theirs, qp.caps, errs[theirs] = w.cPD.CreateQP(qp.sq.cq.theirs, qp.rq.cq.theirs, srq, opts)
+	qp.caps.Inline = min(qp.caps.Inline, mostInline)
 	if (errs[ours] == nil) != (errs[theirs] == nil) {
 		failf("create a QP with %+v:\npureverbs %v\nlibmlx5   %v", qp.opts, errs[ours], errs[theirs])
 	}
-	w.compareCommands()
+	w.compareCommands(exceptInline)
 	if errs[ours] != nil {
-		w.seen["QP refused"]++
+		w.seen[opts.Type.String()+" QP refused"]++
 		return nil
 	}
-	w.seen["QP created"]++
+	w.seen[opts.Type.String()+" QP created"]++
 	same("QP capacities", qp.ours.Caps(), qp.caps)
 	qp.fake = [2]*fakemlx5.QP{w.devices[ours].LastQP(), w.devices[theirs].LastQP()}
 	qp.blueFlame = qp.fake[theirs].UAR.WriteCombining && !w.outOfBlueFlame()
@@ -111,15 +135,7 @@ func (w *world) connect(qp *queuePair) {
 		DestQPN: w.Uint32N(1 << 24), RecvPSN: w.Uint32N(1 << 24), SendPSN: w.Uint32N(1 << 24),
 		ReadDepth: w.IntN(17), PeerReadDepth: w.IntN(17), Retries: w.IntN(8), RNRRetries: w.IntN(8),
 		AckTimeout: ib.AckTimeoutOf(uint8(w.IntN(32))), RNRTimer: ib.RNRTimerOf(uint8(w.IntN(32))),
-		Path: uverbs.Path{Port: 1, SL: uint8(w.IntN(16)), RateCode: uint8(w.IntN(16))},
-	}
-	p := &a.Path
-	if w.link == fakemlx5.InfiniBand {
-		p.LID, p.PathBits = uint16(w.Uint32()), uint8(w.IntN(128))
-	}
-	if w.link == fakemlx5.RoCE || w.oneIn(2) {
-		w.fill(p.GID[:])
-		p.GIDIndex, p.HopLimit, p.TrafficClass, p.FlowLabel = w.IntN(256), uint8(w.Uint32()), uint8(w.Uint32()), w.Uint32N(1<<20)
+		Path: w.randomPath(), QKey: w.Uint32N(1 << 31),
 	}
 	for _, fake := range qp.fake {
 		poison(fake.SQ)
@@ -127,12 +143,12 @@ func (w *world) connect(qp *queuePair) {
 	}
 	for a.State = uverbs.StateInit; a.State <= uverbs.StateRTS; a.State++ {
 		w.refuseSend(qp, w.randomSend(qp), uverbs.ErrQPState)
-		if a.State == uverbs.StateInit {
+		if a.State == uverbs.StateInit && qp.srq == nil {
 			w.refuseReceive(qp, 1, uverbs.ErrQPState)
 		} else if w.oneIn(2) {
 			w.receive(qp)
 		}
-		required, _, _ := ib.Transition(ib.RC, uint8(a.State-1), uint8(a.State))
+		required, _, _ := ib.Transition(ib.RC+uint8(qp.opts.Type), uint8(a.State-1), uint8(a.State))
 		w.modify(qp, a, uverbs.QPMask(required))
 	}
 }
@@ -148,6 +164,10 @@ func (w *world) reset(qp *queuePair) {
 }
 
 func (w *world) destroyQP(qp *queuePair) {
+	for _, g := range qp.groups { // our Close does this by itself
+		check(qp.theirs.Detach(g.gid, g.lid))
+		w.seen["detached by Close"]++
+	}
 	check(qp.ours.Close(), qp.theirs.Close())
 	w.compareCommands()
 	w.compareCleaning(qp, "destroy")
@@ -156,6 +176,12 @@ func (w *world) destroyQP(qp *queuePair) {
 
 // compareCleaning follows a verb that drops the QP's completions.
 func (w *world) compareCleaning(qp *queuePair, verb string) {
+	if qp.srq != nil {
+		for _, r := range qp.rq.requests {
+			w.release(qp.srq, r.at)
+			w.seen[verb+" frees shared receives"]++
+		}
+	}
 	for _, cq := range []*completionQueue{qp.sq.cq, qp.rq.cq} {
 		before := len(cq.waiting)
 		cq.waiting = slices.DeleteFunc(cq.waiting, func(c completion) bool { return c.qp == qp })

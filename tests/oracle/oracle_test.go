@@ -32,24 +32,18 @@ func play(t *testing.T, s setup, seen tally, script func(*world)) {
 	}
 }
 
-func (seen tally) require(t *testing.T, names ...string) {
-	t.Helper()
-	for _, name := range names {
-		if seen[name] == 0 {
-			t.Errorf("never compared: %s", name)
-		}
-	}
-}
-
-// churn is a script in which QPs share CQs, and are reset and replaced while busy.
+// churn is a script in which QPs share CQs and SRQs, and are reset and replaced while busy.
 func churn(qps, steps int) func(*world) {
 	return func(w *world) {
 		for range 1 + w.IntN(3) {
-			w.createCQ(w.upTo(7))
+			w.createTimedCQ(w.upTo(7), w.oneIn(4))
+		}
+		for range w.IntN(3) {
+			w.createSRQ(uverbs.SRQOptions{Depth: w.upTo(7), SGEs: min(w.upTo(5), 31)})
 		}
 		for range steps {
 			for len(w.qps) < qps {
-				if qp := w.createQP(w.smallQP()); qp != nil {
+				if qp := w.createQP(w.anyQP()); qp != nil {
 					w.connect(qp)
 				}
 			}
@@ -80,33 +74,28 @@ func TestOracle(t *testing.T) {
 	for name, link := range links {
 		t.Run(name, func(t *testing.T) {
 			seen := tally{}
-			for seed := range uint64(rig.Count(24, 2000)) {
-				play(t, setup{link: link, seed: seed}, seen, churn(1+int(seed%6), 3000))
+			for seed := range uint64(rig.Count(48, 1600)) {
+				play(t, setup{link: link, seed: seed, iova: [5]int{3: decoyIOVA, 4: anyIOVA}[seed%5]}, seen, churn(1+int(seed%6), 3000))
 			}
 			play(t, setup{link: link}, seen, marathon)
+			play(t, setup{link: link}, seen, sharedMarathon)
 
 			t.Logf("%d sends, %d receives, %d completions, %d commands", seen["sends"], seen["receives"], seen["completions"], seen["commands"])
 			if seen["sends"] < 100_000 {
 				t.Errorf("only %d sends were compared", seen["sends"])
 			}
-			for _, op := range opcodes {
-				seen.require(t, "Post: "+op.String(), "completed: "+op.String())
-				if fills(op) {
-					seen.require(t, "scatter: "+op.String())
-				}
-			}
-			for _, err := range []error{uverbs.ErrQueueFull, uverbs.ErrQPState, uverbs.ErrTooManySGEs, uverbs.ErrInlineTooLong} {
-				seen.require(t, "refused: "+err.Error())
-			}
-			seen.require(t,
-				"Send", "SendImm", "SendInline", "Write", "WriteImm", "WriteInline", "Read", "CompareSwap", "FetchAdd", "Recv", "Post: receive",
-				"completed: "+uverbs.OpRecv.String(), "completed: "+uverbs.OpRecvWrite.String(), "scatter: receive",
-				"send ring wraps", "send ring wraps in a gather list", "send ring wraps in inline data", "receive ring wraps",
-				"send counter wraps", "receive counter wraps", "owner bit flips", "unsignaled run", "jam refused",
-				"8-byte doorbell", "BlueFlame doorbell", "armed for any", "armed for solicited", "CQ event",
-				"failed send", "failed receive", "reset cleans a shared CQ", "destroy cleans a shared CQ")
+			seen.requireAll(t, link)
 		})
 	}
+}
+
+// TestScatterAtAnIOVA requires the bytes that libmlx5 copies to the IOVA to reach our MR.
+func TestScatterAtAnIOVA(t *testing.T) {
+	seen := tally{}
+	for seed := range uint64(8) {
+		play(t, setup{link: fakemlx5.RoCE, seed: seed, iova: decoyIOVA}, seen, churn(8, 2000))
+	}
+	seen.requireScatter(t)
 }
 
 func TestManyQPs(t *testing.T) {
@@ -169,14 +158,19 @@ func TestCapacities(t *testing.T) {
 			w.createCQ(w.upTo(12))
 		}
 		for range rig.Count(2000, 100_000) {
-			opts := w.smallQP()
+			opts := w.anyQP()
 			opts.SendDepth, opts.RecvDepth, opts.Inline = w.upTo(15), w.upTo(15), pick(w, []int{opts.Inline, w.IntN(1100)})
+			if opts.Inline > mostInline && opts.Inline <= mostInline+segment { // see TestLongestDatagram
+				continue
+			}
 			if qp := w.createQP(opts); qp != nil {
 				w.destroyQP(qp)
 			}
 		}
 	})
-	seen.require(t, "QP created", "QP refused")
+	for kind := range opcodes {
+		seen.require(t, kind.String()+" QP created", kind.String()+" QP refused")
+	}
 }
 
 // TestCorruptionIsCaught flips one bit of what we wrote, in turn in each byte of

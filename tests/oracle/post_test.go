@@ -3,17 +3,21 @@
 package oracle
 
 import (
-	"errors"
-	"syscall"
-
 	"github.com/pureverbs/pureverbs/tests/oracle/libverbs"
 	"github.com/pureverbs/pureverbs/uverbs"
 )
 
-// opcodes are the operations that are compared.
-var opcodes = []uverbs.Opcode{
-	uverbs.OpSend, uverbs.OpSendImm, uverbs.OpWrite, uverbs.OpWriteImm, uverbs.OpRead, uverbs.OpCompareSwap, uverbs.OpFetchAdd,
+// opcodes are the operations that are compared, for each transport.
+var opcodes = map[uverbs.QPType][]uverbs.Opcode{
+	uverbs.RC: {
+		uverbs.OpSend, uverbs.OpSendImm, uverbs.OpWrite, uverbs.OpWriteImm, uverbs.OpBind, uverbs.OpInvalidate,
+		uverbs.OpSendInvalidate, uverbs.OpRead, uverbs.OpCompareSwap, uverbs.OpFetchAdd,
+	},
+	uverbs.UC: {uverbs.OpSend, uverbs.OpSendImm, uverbs.OpWrite, uverbs.OpWriteImm, uverbs.OpBind, uverbs.OpInvalidate},
+	uverbs.UD: {uverbs.OpSend, uverbs.OpSendImm},
 }
+
+func isWindow(op uverbs.Opcode) bool { return op == uverbs.OpBind || op == uverbs.OpInvalidate }
 
 func isAtomic(op uverbs.Opcode) bool { return op == uverbs.OpCompareSwap || op == uverbs.OpFetchAdd }
 
@@ -46,10 +50,12 @@ func total(bufs []uverbs.Buf) (length int) {
 // random too.
 func (w *world) randomSend(qp *queuePair) libverbs.SendWR {
 	wr := libverbs.SendWR{SendWR: uverbs.SendWR{
-		ID: w.Uint64(), Op: pick(w, opcodes), Flags: uverbs.SendFlags(w.IntN(8)), Imm: w.Uint32(),
+		ID: w.Uint64(), Op: pick(w, opcodes[qp.opts.Type]), Flags: uverbs.SendFlags(w.IntN(8)), Imm: w.Uint32(),
 		Remote: uverbs.Remote{Addr: w.Uint64(), Key: w.Uint32()}, Compare: w.Uint64(), Swap: w.Uint64(), Add: w.Uint64(),
 	}}
 	switch {
+	case isWindow(wr.Op):
+		w.chooseWindow(&wr)
 	case isAtomic(wr.Op):
 		wr.Remote.Addr &^= 7
 		wr.Bufs, wr.SGEs = w.buffers(1, 8)
@@ -59,14 +65,24 @@ func (w *world) randomSend(qp *queuePair) libverbs.SendWR {
 	default:
 		wr.Bufs, wr.SGEs = w.buffers(w.listLength(qp.caps.SendSGEs), 0)
 	}
+	w.address(qp, &wr)
 	return wr
 }
 
 // post gives us wr, by a short form half the times that there is one.
-func (w *world) post(qp *queuePair, wr *uverbs.SendWR) error {
+func (w *world) post(qp *queuePair, wr *libverbs.SendWR) error {
 	sq, form := qp.ours.SQ(), "Post"
 	var err error
 	switch short, one := w.oneIn(2), len(wr.Bufs) == 1; {
+	case isWindow(wr.Op):
+		form, err = w.postWindow(qp, wr)
+	case qp.opts.Type == uverbs.UD && short && one && wr.Op == uverbs.OpSend:
+		form, err = "SendTo", sq.SendTo(wr.ID, wr.Bufs[0], wr.To, wr.Flags)
+	case qp.opts.Type == uverbs.UD:
+		err = sq.Post(&wr.SendWR)
+		w.note("inline datagram", err == nil && len(wr.Inline) > 0)
+	case short && one && wr.Op == uverbs.OpSendInvalidate:
+		form, err = "SendInvalidate", sq.SendInvalidate(wr.ID, wr.Bufs[0], wr.Remote.Key, wr.Flags)
 	case short && wr.Op == uverbs.OpSend && wr.Inline != nil:
 		form, err = "SendInline", sq.SendInline(wr.ID, wr.Inline, wr.Flags)
 	case short && wr.Op == uverbs.OpWrite && wr.Inline != nil:
@@ -86,11 +102,18 @@ func (w *world) post(qp *queuePair, wr *uverbs.SendWR) error {
 	case short && one && wr.Op == uverbs.OpFetchAdd:
 		form, err = "FetchAdd", sq.FetchAdd(wr.ID, wr.Bufs[0], wr.Remote, wr.Add, wr.Flags)
 	default:
-		err = sq.Post(wr)
-		w.note("Post: "+wr.Op.String(), err == nil)
+		err = sq.Post(&wr.SendWR)
 	}
-	w.note(form, err == nil)
-	return err
+	if err != nil {
+		return err
+	}
+	w.seen[form]++
+	w.note(qp.opts.Type.String()+" Post: "+wr.Op.String(), form == "Post")
+	w.note("small fence: "+form, qp.fenced && wr.Flags&uverbs.Fence == 0)
+	w.note("small fence after a reset", qp.fenced && wr.Flags&uverbs.Fence == 0 && qp.sq.head == 0 && len(qp.sq.requests) == 0)
+	w.noteDatagram(wr)
+	qp.fenced = isWindow(wr.Op)
+	return nil
 }
 
 // send posts up to count random requests under one doorbell.
@@ -116,16 +139,18 @@ func (w *world) sendChain(qp *queuePair, chain ...libverbs.SendWR) {
 	}
 	first := len(qp.sq.requests)
 	for i := range chain {
-		wr := &chain[i].SendWR
+		wr := &chain[i]
 		w.exceptJam(qp, wr)
 		check(w.post(qp, wr))
 		r := request{op: wr.Op, length: total(wr.Bufs) + len(wr.Inline), signaled: qp.opts.SignalAll || wr.Flags&uverbs.Signaled != 0}
+		r.type1 = isWindow(wr.Op) && w.windowOf(wr).kind == uverbs.MWType1
 		if qp.unsignaled++; r.signaled {
 			qp.unsignaled = 0
 		}
 		qp.sq.requests = append(qp.sq.requests, r)
 	}
 	check(qp.ours.SQ().Submit(), qp.theirs.PostSend(chain...))
+	w.compareKeys()
 	if w.tamper != nil {
 		w.tamper(qp.fake[ours], block(qp.fake[ours], qp.sq.head))
 	}
@@ -149,6 +174,10 @@ func (w *world) postReceive(qp *queuePair, id uint64, bufs []uverbs.Buf) error {
 }
 
 func (w *world) receive(qp *queuePair) {
+	if qp.srq != nil {
+		w.receiveShared(qp.srq)
+		return
+	}
 	if len(qp.rq.requests) == qp.caps.RecvDepth {
 		w.refuseReceive(qp, 1, uverbs.ErrQueueFull)
 		return
@@ -167,35 +196,4 @@ func (w *world) receiveInto(qp *queuePair, bufs []uverbs.Buf, sges []libverbs.SG
 	w.seen["receives"]++
 	w.note("receive ring wraps", rq.head%qp.caps.RecvDepth == 0)
 	w.note("receive counter wraps", rq.head%(1<<16) == 0)
-}
-
-// overreach posts a request that is one past the QP's capacities.
-func (w *world) overreach(qp *queuePair) {
-	w.refuseReceive(qp, qp.caps.RecvSGEs+1, uverbs.ErrTooManySGEs)
-	long := libverbs.SendWR{SendWR: uverbs.SendWR{Op: uverbs.OpSend, Flags: uverbs.Signaled}}
-	many := long
-	long.Inline = w.memory[:qp.caps.Inline+1]
-	w.refuseSend(qp, long, uverbs.ErrInlineTooLong)
-	many.Bufs, many.SGEs = w.buffers(qp.caps.SendSGEs+1, 1)
-	w.refuseSend(qp, many, uverbs.ErrTooManySGEs)
-}
-
-func (w *world) refuseSend(qp *queuePair, wr libverbs.SendWR, want error) {
-	w.compareRefusal(qp, want, w.post(qp, &wr.SendWR), qp.theirs.PostSend(wr))
-}
-
-func (w *world) refuseReceive(qp *queuePair, count int, want error) {
-	bufs, sges := w.buffers(count, 1)
-	w.compareRefusal(qp, want, w.postReceive(qp, 0, bufs), qp.theirs.PostRecv(0, sges))
-}
-
-// compareRefusal checks that both refused. Which errno libmlx5 gives depends on
-// the order of its checks, and is ENOMEM for nearly every cause.
-func (w *world) compareRefusal(qp *queuePair, want, ourErr, theirErr error) {
-	if !errors.Is(ourErr, want) || !errors.Is(theirErr, syscall.ENOMEM) && !errors.Is(theirErr, syscall.EINVAL) {
-		failf("both should refuse, as %q:\npureverbs %v\nlibmlx5   %v", want, ourErr, theirErr)
-	}
-	w.seen["refused: "+want.Error()]++
-	check(qp.ours.SQ().Submit())
-	qp.compareRecords()
 }

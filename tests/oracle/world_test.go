@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"os"
 	"slices"
 
 	"github.com/pureverbs/pureverbs/abi"
@@ -24,19 +25,24 @@ const (
 // A world is the two libraries in lockstep, each on a device of its own.
 type world struct {
 	*rand.Rand
-	link    fakemlx5.Link
+	setup
 	devices [2]*fakemlx5.Device
 	seen    tally
 	tamper  func(qp *fakemlx5.QP, wqe []byte) // if set, runs after each of our doorbells
 
-	ctx    *uverbs.Context
-	pd     *uverbs.PD
-	cCtx   libverbs.Context
-	cPD    libverbs.PD
-	memory []byte // behind every MR of both sides
-	mrs    []memoryRegion
-	cqs    []*completionQueue
-	qps    []*queuePair
+	ctx     *uverbs.Context
+	pd      *uverbs.PD
+	cCtx    libverbs.Context
+	cPD     libverbs.PD
+	memory  []byte // behind every MR of both sides
+	atIOVA  []byte // where libmlx5 scatters to
+	clock   abi.Mlx5ClockInfo
+	mrs     []memoryRegion
+	ahs     []addressHandle
+	windows []*window
+	srqs    []*sharedQueue
+	cqs     []*completionQueue
+	qps     []*queuePair
 
 	uarCommands [2]map[string]bool
 	lastHalf    map[register]int
@@ -80,10 +86,18 @@ func sameBytes(what string, ours, theirs []byte) {
 	}
 }
 
+// The choices for the IOVA of every MR.
+const (
+	ownIOVA   = iota // the memory's address
+	decoyIOVA        // the address of other memory, to which libmlx5 then scatters
+	anyIOVA          // no address at all, so nothing may be scattered
+)
+
 // A setup describes the devices of a run.
 type setup struct {
 	link        fakemlx5.Link
 	seed        uint64
+	iova        int
 	noBlueFlame bool
 	bigPages    bool // a page of 64 KiB holds 16 UARs
 	ece         bool // the card offers enhanced connection establishment
@@ -101,7 +115,7 @@ func (s setup) run(seen tally, script func(*world)) (err error) {
 			panic(r)
 		}
 	}()
-	w := &world{Rand: rand.New(rand.NewPCG(s.seed, uint64(s.link))), link: s.link, seen: seen, lastHalf: map[register]int{}}
+	w := &world{Rand: rand.New(rand.NewPCG(s.seed, uint64(s.link))), setup: s, seen: seen, lastHalf: map[register]int{}}
 	for side := range w.devices {
 		w.devices[side], w.uarCommands[side] = fakemlx5.New(s.link), map[string]bool{}
 		if s.noBlueFlame {
@@ -115,8 +129,11 @@ func (s setup) run(seen tally, script func(*world)) (err error) {
 		}
 	}
 	w.ctx, w.cCtx = must(w.devices[ours].Host().Open(fakemlx5.Name)), must(libverbs.Open(w.devices[theirs]))
-	w.memory = must(mmio.Alloc(4096))
-	defer func() { check(w.ctx.Close(), w.cCtx.Close(), mmio.Free(w.memory)) }()
+	pages := must(mmio.Alloc(2 * os.Getpagesize()))
+	defer func() { check(w.ctx.Close(), w.cCtx.Close(), mmio.Free(pages)) }()
+	if w.memory, w.atIOVA = pages[:4096], pages[:4096]; s.iova == decoyIOVA {
+		w.atIOVA = pages[os.Getpagesize():][:4096]
+	}
 	w.open()
 	script(w)
 	w.close()
@@ -126,14 +143,26 @@ func (s setup) run(seen tally, script func(*world)) (err error) {
 func (w *world) open() {
 	w.pd, w.cPD = must(w.ctx.AllocPD()), must(w.cCtx.AllocPD())
 	w.fill(w.memory)
-	for range 3 {
-		w.mrs = append(w.mrs, w.register(uverbs.LocalWrite|uverbs.Access(w.IntN(16))))
+	for _, access := range []uverbs.Access{uverbs.WindowBind, uverbs.WindowBind | uverbs.RelaxedOrdering, 0} {
+		w.mrs = append(w.mrs, w.register(access|uverbs.LocalWrite|uverbs.Access(w.IntN(16))))
+		w.ahs = append(w.ahs, w.createAH(w.reachablePath()))
 	}
+	w.windows = []*window{w.allocMW(uverbs.MWType1), w.allocMW(uverbs.MWType2)}
+	w.startClock()
 }
 
 func (w *world) register(access uverbs.Access) memoryRegion {
-	memory := w.memory[w.IntN(1024):]
-	mr := memoryRegion{must(w.pd.Register(memory, access)), must(w.cPD.Register(memory, access))}
+	offset := w.upTo(10) - 1
+	memory, iova := w.memory[offset:], mmio.Address(w.atIOVA[offset:])
+	if w.iova == anyIOVA {
+		iova = pick(w, []uint64{0, w.Uint64N(1<<48-1) << 16}) + uint64(offset)
+	}
+	mr := memoryRegion{theirs: must(w.cPD.Register(memory, iova, access))}
+	if w.iova == ownIOVA {
+		mr.ours = must(w.pd.Register(memory, access))
+	} else {
+		mr.ours = must(w.pd.RegisterAt(memory, iova, access))
+	}
 	w.compareCommands()
 	return mr
 }
@@ -146,6 +175,15 @@ func (w *world) close() {
 		w.poll(cq, 1)
 		check(cq.ours.Close(), cq.theirs.Close())
 	}
+	for _, s := range w.srqs {
+		check(s.ours.Close(), s.theirs.Close())
+	}
+	for _, ah := range w.ahs {
+		check(ah.ours.Close(), ah.theirs.Close())
+	}
+	for _, mw := range w.windows {
+		check(mw.ours.Close(), mw.theirs.Close())
+	}
 	for _, mr := range w.mrs {
 		check(mr.ours.Close(), mr.theirs.Close())
 	}
@@ -154,7 +192,7 @@ func (w *world) close() {
 	w.compareUARCommands()
 }
 
-// step does one random thing on the data path.
+// step does one random thing, nearly always on the data path.
 func (w *world) step() {
 	qp := pick(w, w.qps)
 	switch n := w.IntN(100); {
@@ -168,8 +206,10 @@ func (w *world) step() {
 		w.completeSends(qp)
 	case n < 80:
 		w.completeReceives(qp)
-	case n < 97:
+	case n < 96:
 		w.poll(pick(w, w.cqs), 1+w.IntN(32))
+	case n < 97:
+		pick(w, []func(){w.replaceAH, w.replaceMW, w.advanceClock, func() { w.regroup(qp) }, func() { w.setLimit(qp.srq) }})()
 	case n < 99:
 		w.arm(pick(w, w.cqs))
 	default:
