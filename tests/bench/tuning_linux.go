@@ -2,11 +2,7 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strconv"
 	"strings"
 	"time"
@@ -21,39 +17,19 @@ func init() { register("tuning", tuningSuite) }
 func tuningSuite(ctx context.Context, r *report) error {
 	ctx, cancel := context.WithTimeout(ctx, 20*time.Minute)
 	defer cancel()
-	dir, err := os.MkdirTemp("", "pureverbs-bench-")
-	if err != nil {
-		return err
-	}
-	defer os.RemoveAll(dir)
-	if err := buildOnHost(ctx, dir, "./tests/bench/tuningloops", "CGO_ENABLED=0"); err != nil {
-		return err
-	}
-	loops := filepath.Join(dir, "tuningloops")
-	t, err := tuningTable("CPU time for a message, on a fake mlx5 device in cached memory; no card", func() ([]byte, error) {
-		cmd := exec.CommandContext(ctx, loops, "fake", "200")
-		cmd.Stderr = os.Stderr
-		return cmd.Output()
+	return withLoops(ctx, "tuningloops", func(loops string, bin *lab.Bin) error {
+		t, err := pool(table{place: onFake, ours: "with", theirs: "without"}, func() ([]byte, error) { return hostOutput(ctx, loops, "fake", "200") })
+		if err != nil {
+			return err
+		}
+		if err := r.add(t); err != nil {
+			return err
+		}
+		if err := bin.Go(ctx, "filecopy", "./examples/filecopy"); err != nil {
+			return err
+		}
+		return inGuests(ctx, bin, func(g guest) error { return tuneGuest(ctx, g, r) })
 	})
-	if err != nil {
-		return err
-	}
-	if err := r.add(t); err != nil {
-		return err
-	}
-
-	bin, err := lab.NewBin()
-	if err != nil {
-		return err
-	}
-	defer bin.Close()
-	if err := bin.File("tuningloops", loops); err != nil {
-		return err
-	}
-	if err := bin.Go(ctx, "filecopy", "./examples/filecopy"); err != nil {
-		return err
-	}
-	return inGuests(ctx, bin, func(g guest) error { return tuneGuest(ctx, g, r) })
 }
 
 func tuneGuest(ctx context.Context, g guest, r *report) error {
@@ -64,7 +40,7 @@ func tuneGuest(ctx context.Context, g guest, r *report) error {
 	if _, err := g.Output(ctx, "sh", "-ec", prepare); err != nil {
 		return err
 	}
-	t, err := tuningTable(g.place, func() ([]byte, error) { return g.Output(ctx, "tuningloops", "rxe", "10") })
+	t, err := pool(table{place: g.place, ours: "with", theirs: "without"}, func() ([]byte, error) { return g.Output(ctx, "tuningloops", "rxe", "10") })
 	if err != nil {
 		return err
 	}
@@ -74,32 +50,6 @@ func tuneGuest(ctx context.Context, g guest, r *report) error {
 	}
 	t.rows = append(t.rows, file)
 	return r.add(t)
-}
-
-// tuningTable pools the samples of three runs of tuningloops: where a process
-// lands in memory sways its speed.
-func tuningTable(place string, run func() ([]byte, error)) (table, error) {
-	t := table{place: place, ours: "with", theirs: "without"}
-	for range 3 {
-		out, err := run()
-		if err != nil {
-			return t, fmt.Errorf("tuningloops: %w", err)
-		}
-		var rows []struct {
-			Name, Unit    string
-			With, Without []float64
-		}
-		if err := json.Unmarshal(out, &rows); err != nil {
-			return t, fmt.Errorf("read the samples of tuningloops: %w", err)
-		}
-		for i, r := range rows {
-			if i == len(t.rows) {
-				t.rows = append(t.rows, row{name: r.Name, unit: r.Unit})
-			}
-			t.rows[i].ours, t.rows[i].theirs = append(t.rows[i].ours, r.With...), append(t.rows[i].theirs, r.Without...)
-		}
-	}
-	return t, nil
 }
 
 func compareFilecopy(ctx context.Context, g guest) (r row, err error) {

@@ -6,17 +6,18 @@ import (
 	"regexp"
 	"time"
 
+	"github.com/pureverbs/pureverbs/tests/bench/samples"
 	"github.com/pureverbs/pureverbs/uverbs"
 )
 
 const hugeSize = 16 << 20 // of an MR
 
 // hugeRows sets huge pages against small ones.
-func (e *end) hugeRows(pairs int) []row {
+func (e *end) hugeRows(pairs int) []samples.Row {
 	small := e.registrar(uverbs.NormalPages)
-	rows := []row{
-		alternate("huge / small pages, register 16 MiB", "ms", pairs, e.registrar(uverbs.HugePages), small),
-		alternate("transparent / small pages, register 16 MiB", "ms", pairs, e.registrar(uverbs.TransparentHugePages), small),
+	rows := []samples.Row{
+		samples.Alternate("huge / small pages, register 16 MiB", "ms", pairs, e.registrar(uverbs.HugePages), small),
+		samples.Alternate("transparent / small pages, register 16 MiB", "ms", pairs, e.registrar(uverbs.TransparentHugePages), small),
 	}
 	without := way{messages: 128, pieces: 1, size: 4 << 10, stride: hugeSize / 128, doorbell: 16, signal: 32, poll: 32}
 	with := without
@@ -24,7 +25,7 @@ func (e *end) hugeRows(pairs int) []row {
 	a, b := e.newMemory(with), e.newMemory(without)
 	defer a.close()
 	defer b.close()
-	return append(rows, alternate("huge / small pages, 4 KiB writes across 16 MiB", e.unit, pairs, e.sampler(with, a), e.sampler(without, b)))
+	return append(rows, samples.Alternate("huge / small pages, 4 KiB writes across 16 MiB", e.unit, pairs, e.sampler(with, a), e.sampler(without, b)))
 }
 
 var transparent = regexp.MustCompile(`AnonHugePages: +[1-9]`)

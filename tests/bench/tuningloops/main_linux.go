@@ -7,6 +7,7 @@ package main
 
 import (
 	"encoding/json"
+	"github.com/pureverbs/pureverbs/tests/bench/samples"
 	"log"
 	"os"
 	"strconv"
@@ -50,30 +51,6 @@ func techniques() []technique {
 	}
 }
 
-// A row is what the suite reads.
-type row struct {
-	Name, Unit    string
-	With, Without []float64
-}
-
-// alternate takes pairs of samples, and each way goes first in turn. The first
-// pairs are dropped, while pages fault in and code is translated.
-func alternate(name, unit string, pairs int, with, without func() float64) row {
-	r := row{Name: name, Unit: unit}
-	for pair := -2; pair < pairs; pair++ {
-		var a, b float64
-		if pair%2 == 0 {
-			a, b = with(), without()
-		} else {
-			b, a = without(), with()
-		}
-		if pair >= 0 {
-			r.With, r.Without = append(r.With, a), append(r.Without, b)
-		}
-	}
-	return r
-}
-
 func check(err error) {
 	if err != nil {
 		log.Fatal(err)
@@ -93,10 +70,10 @@ func main() {
 	pairs := must(strconv.Atoi(os.Args[2]))
 	e := newEnd(os.Args[1] == "fake")
 	defer e.pd.Context().Close()
-	var rows []row
+	var rows []samples.Row
 	for _, t := range techniques() {
 		m := e.newMemory(t.with)
-		rows = append(rows, alternate(t.name, e.unit, pairs, e.sampler(t.with, m), e.sampler(t.without, m)))
+		rows = append(rows, samples.Alternate(t.name, e.unit, pairs, e.sampler(t.with, m), e.sampler(t.without, m)))
 		m.close()
 	}
 	if e.fake == nil { // the fake device neither pins memory nor touches it
