@@ -9,15 +9,19 @@ import (
 
 // LinkDown pulls the Host's cable: its port is down, and packets to and from it
 // are lost. A request is sent again as its QP's AckTimeout and Retries say, and
-// then fails with [uverbs.RetryExceeded].
+// then fails with [uverbs.RetryExceeded]; on UC and UD it succeeds unheard. The Host's
+// contexts get [uverbs.EventPortError].
 func (h *Host) LinkDown() { h.sim.SetLink(false) }
 
-// LinkUp undoes LinkDown. A request that has retries left goes on at the next.
+// LinkUp undoes LinkDown, with [uverbs.EventPortActive]. A request that has retries
+// left goes on at the next.
 func (h *Host) LinkUp() { h.sim.SetLink(true) }
 
 // Crash makes the Host vanish for good. Its peers are not told: their requests
-// fail as after LinkDown. On the Host itself nothing more completes, the control
-// path and CQ.Wait fail with syscall.EIO, and Close still works.
+// fail as after LinkDown. On the Host itself the device is removed: each context gets
+// [uverbs.EventDeviceFatal], its outstanding requests are flushed, and its calls then
+// fail with [uverbs.ErrRemoved]. A control call in the moment before the context has
+// noticed may give syscall.EIO instead. Close still works.
 func (h *Host) Crash() { h.sim.Crash() }
 
 // Kill acts as if the process on the Host had died, with its kernel alive. All that
@@ -31,15 +35,15 @@ func (h *Host) Kill() { h.sim.Kill() }
 func (h *Host) SetDelay(d time.Duration) { h.sim.SetDelay(d) }
 
 // FailSend makes the next request that the device takes from qp's send queue
-// complete with status, and go no further. The QP moves to Error, as on any
-// failure. Resetting the QP withdraws the fault.
+// complete with status, and go no further. An RC QP moves to Error, as on any
+// failure, and a UC or UD QP to SQE. Resetting the QP withdraws the fault.
 //
 // The error matches [uverbs.ErrInvalid] if qp is not open on this Host, or status
 // is not a failure that mlx5 reports.
 func (h *Host) FailSend(qp *uverbs.QP, status uverbs.Status) error { return h.fail(qp, false, status) }
 
-// FailRecv is like FailSend, for the next receive that a message reaches. The
-// sender's request fails too, with [uverbs.RemoteOperation] or, for
+// FailRecv is like FailSend, for the next receive that a message reaches. The QP moves
+// to Error. On RC the sender's request fails too, with [uverbs.RemoteOperation] or, for
 // [uverbs.LocalLength], with [uverbs.RemoteInvalid].
 func (h *Host) FailRecv(qp *uverbs.QP, status uverbs.Status) error { return h.fail(qp, true, status) }
 
