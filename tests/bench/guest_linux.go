@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"strconv"
+	"time"
 
 	"github.com/pureverbs/pureverbs/tests/lab"
 )
@@ -28,6 +29,21 @@ func inGuests(ctx context.Context, bin *lab.Bin, measure func(guest) error) erro
 	return nil
 }
 
+// withProgram builds a Go package, and calls measure in one guest that has it by name.
+func withProgram(ctx context.Context, name, pkg string, measure func(context.Context, guest) error) error {
+	ctx, cancel := context.WithTimeout(ctx, 15*time.Minute)
+	defer cancel()
+	bin, err := lab.NewBin()
+	if err != nil {
+		return err
+	}
+	defer bin.Close()
+	if err := bin.Go(ctx, name, pkg); err != nil {
+		return err
+	}
+	return inGuest(ctx, lab.Config{Bin: bin}, func(g guest) error { return measure(ctx, g) })
+}
+
 func inGuest(ctx context.Context, cfg lab.Config, measure func(guest) error) error {
 	g, err := lab.Boot(ctx, cfg)
 	if err != nil {
@@ -43,6 +59,44 @@ func inGuest(ctx context.Context, cfg lab.Config, measure func(guest) error) err
 		how = "under KVM"
 	}
 	return measure(guest{g, fmt.Sprintf("Soft-RoCE on Linux %s, in a guest %s; not hardware figures", bytes.TrimSpace(release), how)})
+}
+
+// serverAndClient starts a command, waits until the shell test listening passes, and
+// returns the output of the same command with clientArgs added.
+func (g guest) serverAndClient(ctx context.Context, command, listening, clientArgs string) ([]byte, error) {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
+	defer cancel()
+	// With random addresses, QEMU would translate the C libraries anew in each run.
+	out, err := g.Output(ctx, "sh", "-ec", fmt.Sprintf(`
+		set -- setarch -R %s
+		"$@" >/dev/null &
+		until %s; do kill -0 $!; done
+		"$@" %s
+		wait $!`, command, listening, clientArgs))
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", command, err)
+	}
+	return out, nil
+}
+
+// sampleInTurn runs each command in turn for about length, and returns the samples of each.
+func sampleInTurn(length time.Duration, commands []string, run func(command string) (float64, error)) ([][]float64, error) {
+	const fewestTurns = 3
+	end := time.Now().Add(length)
+	samples := make([][]float64, len(commands))
+	for turn := -1; turn < fewestTurns || time.Now().Before(end); turn++ { // the first is dropped, while code is translated
+		for place := range commands {
+			i := (turn + 1 + place) % len(commands) // each goes first in turn
+			sample, err := run(commands[i])
+			if err != nil {
+				return nil, err
+			}
+			if turn >= 0 {
+				samples[i] = append(samples[i], sample)
+			}
+		}
+	}
+	return samples, nil
 }
 
 // takeTurns has the referee run a loop in two programs, and appends the pairs of

@@ -7,8 +7,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/pureverbs/pureverbs/tests/lab"
 )
 
 func init() { register("perftest", perftestSuite) }
@@ -32,65 +30,28 @@ var perftestMeasures = []perftestMeasure{
 
 // perftestSuite sets our tools against stock perftest, each opposite itself.
 func perftestSuite(ctx context.Context, r *report) error {
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Minute)
-	defer cancel()
-	bin, err := lab.NewBin()
-	if err != nil {
-		return err
-	}
-	defer bin.Close()
-	if err := bin.Go(ctx, "pureverbs", "./cmd/pureverbs"); err != nil {
-		return err
-	}
-	return inGuest(ctx, lab.Config{Bin: bin}, func(g guest) error {
+	return withProgram(ctx, "pureverbs", "./cmd/pureverbs", func(ctx context.Context, g guest) error {
 		t := table{place: g.place, ours: "pureverbs", theirs: "perftest"}
 		for _, m := range perftestMeasures {
-			row, err := m.compare(ctx, g)
+			samples, err := sampleInTurn(38*time.Second, []string{"pureverbs " + m.line, m.line}, func(line string) (float64, error) {
+				return m.run(ctx, g, line)
+			})
 			if err != nil {
 				return err
 			}
-			t.rows = append(t.rows, row)
+			t.rows = append(t.rows, row{m.name, m.unit, samples[0], samples[1], m.target})
 		}
 		return r.add(t)
 	})
-}
-
-func (m perftestMeasure) compare(ctx context.Context, g guest) (row, error) {
-	const fewestPairs = 3
-	r := row{name: m.name, unit: m.unit, target: m.target}
-	end := time.Now().Add(38 * time.Second)
-	for pair := -1; pair < fewestPairs || time.Now().Before(end); pair++ { // the first is dropped, while code is translated
-		var figures [2]float64
-		for place := range figures {
-			i := (pair + 1 + place) % len(figures) // each goes first in turn
-			var err error
-			if figures[i], err = m.run(ctx, g, []string{"pureverbs ", ""}[i]+m.line); err != nil {
-				return r, err
-			}
-		}
-		if pair >= 0 {
-			r.ours, r.theirs = append(r.ours, figures[0]), append(r.theirs, figures[1])
-		}
-	}
-	return r, nil
 }
 
 var perftestResult = regexp.MustCompile(`(?m)^ \d+ .*$`)
 
 // run starts a server and its client, and returns the client's figure.
 func (m perftestMeasure) run(ctx context.Context, g guest, line string) (float64, error) {
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
-	defer cancel()
-	// With random addresses, QEMU would translate the C libraries anew in each run.
-	script := fmt.Sprintf(`
-		set -- setarch -R %s -F -x 1 -p 18515
-		"$@" >/dev/null &
-		until grep -qs ':4853 0*:0000 0A' /proc/net/tcp /proc/net/tcp6; do kill -0 $!; done
-		"$@" 127.0.0.1
-		wait $!`, line)
-	out, err := g.Output(ctx, "sh", "-ec", script)
+	out, err := g.serverAndClient(ctx, line+" -F -x 1 -p 18515", "grep -qs ':4853 0*:0000 0A' /proc/net/tcp /proc/net/tcp6", "127.0.0.1")
 	if err != nil {
-		return 0, fmt.Errorf("%s: %w", line, err)
+		return 0, err
 	}
 	columns := strings.Fields(string(perftestResult.Find(out)))
 	if len(columns) <= m.column {

@@ -6,8 +6,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"github.com/pureverbs/pureverbs/tests/lab"
 )
 
 func init() { register("stream", streamSuite) }
@@ -25,26 +23,9 @@ var streamPatterns = []streamPattern{
 	{"throughput, 64 KiB", "MB/s", 64 << 10, 64, 1, func(each float64) float64 { return (64 << 10) / each }, atLeast(1)},
 }
 
-// streamPrograms are ours, and then rstream in each of its ways to wait.
-var streamPrograms = []struct{ command, waits string }{
-	{"streamloops", ""},
-	{"rstream -T b", "blocks"},
-	{"rstream", "spins"},
-}
-
 // streamSuite sets rdmanet against stock rstream, each opposite itself.
 func streamSuite(ctx context.Context, r *report) error {
-	ctx, cancel := context.WithTimeout(ctx, 15*time.Minute)
-	defer cancel()
-	bin, err := lab.NewBin()
-	if err != nil {
-		return err
-	}
-	defer bin.Close()
-	if err := bin.Go(ctx, "streamloops", "./tests/bench/streamloops"); err != nil {
-		return err
-	}
-	return inGuest(ctx, lab.Config{Bin: bin}, func(g guest) error {
+	return withProgram(ctx, "streamloops", "./tests/bench/streamloops", func(ctx context.Context, g guest) error {
 		t := table{place: g.place, ours: "rdmanet", theirs: "rstream"}
 		for _, p := range streamPatterns {
 			rows, err := p.compare(ctx, g)
@@ -73,42 +54,25 @@ func streamSuite(ctx context.Context, r *report) error {
 
 // compare returns a row for each way that rstream waits.
 func (p streamPattern) compare(ctx context.Context, g guest) ([]row, error) {
-	const fewestTurns = 3
-	end := time.Now().Add(60 * time.Second)
-	samples := make([][]float64, len(streamPrograms))
-	for turn := -1; turn < fewestTurns || time.Now().Before(end); turn++ { // the first is dropped, while code is translated
-		for place := range streamPrograms {
-			i := (turn + 1 + place) % len(streamPrograms) // each goes first in turn
-			each, err := p.run(ctx, g, streamPrograms[i].command)
-			if err != nil {
-				return nil, err
-			}
-			if turn >= 0 {
-				samples[i] = append(samples[i], p.figure(each))
-			}
-		}
+	samples, err := sampleInTurn(60*time.Second, []string{"streamloops", "rstream -T b", "rstream"}, func(command string) (float64, error) {
+		each, err := p.run(ctx, g, command)
+		return p.figure(each), err
+	})
+	if err != nil {
+		return nil, err
 	}
-	var rows []row
-	for i := 1; i < len(samples); i++ {
-		rows = append(rows, row{p.name + "; rstream " + streamPrograms[i].waits, p.unit, samples[0], samples[i], p.target})
-	}
-	return rows, nil
+	return []row{
+		{p.name + "; rstream blocks", p.unit, samples[0], samples[1], p.target},
+		{p.name + "; rstream spins", p.unit, samples[0], samples[2], p.target},
+	}, nil
 }
 
 // run starts a server and its client, and returns the last number that the client prints.
 func (p streamPattern) run(ctx context.Context, g guest, command string) (float64, error) {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
-	defer cancel()
-	// With random addresses, QEMU would translate the C libraries anew in each run.
-	script := fmt.Sprintf(`
-		set -- setarch -R %s -B 524288 -S %d -C %d -I %d
-		"$@" >/dev/null &
-		until rdma resource show cm_id | grep -q LISTEN; do kill -0 $!; done
-		"$@" -s 192.0.2.1
-		wait $!`, command, p.size, p.count, p.rounds)
-	out, err := g.Output(ctx, "sh", "-ec", script)
+	command += fmt.Sprintf(" -B 524288 -S %d -C %d -I %d", p.size, p.count, p.rounds)
+	out, err := g.serverAndClient(ctx, command, "rdma resource show cm_id | grep -q LISTEN", "-s 192.0.2.1")
 	if err != nil {
-		return 0, fmt.Errorf("%s: %w", command, err)
+		return 0, err
 	}
 	text := strings.TrimSpace(string(out))
 	return strconv.ParseFloat(text[strings.LastIndexAny(text, " \n")+1:], 64)
