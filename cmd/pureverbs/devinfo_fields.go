@@ -48,6 +48,7 @@ func deviceFields(d uverbs.DeviceAttr) fields {
 		intField("max_srq_sge", d.MaxSRQSGEs),
 		intField("max_pkeys", d.MaxPKeys),
 		intField("local_ca_ack_delay", int(d.AckDelay)),
+		clockField(d.ClockKHz),
 		wideField("device_cap_flags_ex", "0x%X", d.Flags),
 		intField("num_comp_vectors", d.CompVectors),
 	}}
@@ -80,6 +81,15 @@ func portFields(p uverbs.PortAttr) fields {
 		floatField("rate_gbps", p.Rate),
 		enumField("phys_state", p.PhysState, "", "SLEEP", "POLLING", "DISABLED", "PORT_CONFIGURATION TRAINING", "LINK_UP", "LINK_ERROR_RECOVERY", "PHY TEST"),
 	}}
+}
+
+// clockField is only in JSON, as 0, for a device with no timestamps.
+func clockField(kHz uint64) field {
+	f := numberField("hca_core_clock", "%dkHZ", kHz)
+	if kHz == 0 {
+		f.text = ""
+	}
+	return f
 }
 
 // speedField gives no code for 10 Gb/s, which has two that the rate cannot tell apart.

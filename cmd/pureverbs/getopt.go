@@ -19,7 +19,7 @@ func commandLine(argv []string) []string {
 	}
 	name := strings.TrimSuffix(filepath.Base(argv[0]), ".exe")
 	for _, command := range commands {
-		if command(nil).Name() == name && name != "demo" {
+		if command(nil).Name() == name && name != "demo" && name != "doctor" {
 			return append([]string{name}, argv[1:]...)
 		}
 	}

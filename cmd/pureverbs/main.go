@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 
 	"github.com/spf13/cobra"
@@ -18,14 +19,15 @@ import (
 )
 
 // commands makes the subcommands, each of which has a file of its own.
-var commands = append([]func(*app) *cobra.Command{
+var commands = slices.Concat([]func(*app) *cobra.Command{
+	asyncwatchCommand,
 	demoCommand,
 	devicesCommand,
 	devinfoCommand,
-	rcPingpongCommand,
+	doctorCommand,
 	rpingCommand,
 	showGIDsCommand,
-}, perftestCommands()...)
+}, pingpongCommands(), perftestCommands())
 
 const (
 	exitOK      = 0

@@ -56,7 +56,12 @@ func TestUsage(t *testing.T) {
 		"ibv_rc_pingpong -o":            "-o (--odp) is not supported",
 		"ibv_rc_pingpong -eO":           "-O (--iodp) is not supported",
 		"ibv_rc_pingpong -P":            "-P (--prefetch) is not supported",
-		"ibv_rc_pingpong --ts":          "-t (--ts) is not supported",
+		"ibv_uc_pingpong --ts":          "unknown flag",
+		"ibv_ud_pingpong -m 1024":       "unknown shorthand flag",
+		"ibv_srq_pingpong -q 257":       "-q (--num-qp) is 257",
+		"ibv_srq_pingpong -r 15":        "at least -q (--num-qp), 16",
+		"ibv_srq_pingpong -o":           "-o (--odp) is not supported",
+		"ibv_asyncwatch extra":          `"extra"`,
 		"ibv_rc_pingpong -j":            "-j (--dm) is not supported",
 		"ibv_rc_pingpong -N":            "-N (--new_send) is not supported",
 	} {
@@ -78,7 +83,7 @@ func TestHelp(t *testing.T) {
 }
 
 func TestNoDevice(t *testing.T) {
-	for _, line := range []string{"demo -d rxe0", "ibv_devices", "ibv_devinfo", "ibv_devinfo -l", "show_gids", "ibv_rc_pingpong"} {
+	for _, line := range []string{"demo -d rxe0", "ibv_devices", "ibv_devinfo", "ibv_devinfo -l", "show_gids", "ibv_rc_pingpong", "ibv_asyncwatch"} {
 		status, stdout, stderr := runOn(t, line)
 		if status != 1 || stdout != "" || !strings.Contains(stderr, "no RDMA device") || !strings.Contains(stderr, "rdma link add") {
 			t.Errorf("%s: status %d, stdout %q, stderr %q", line, status, stdout, stderr)
@@ -90,7 +95,7 @@ func TestNoDevice(t *testing.T) {
 			t.Errorf("%s --json: status %d, stdout %q", line, status, stdout)
 		}
 	}
-	for _, line := range []string{"demo -d", "ibv_devinfo -d", "show_gids", "ibv_rc_pingpong -d"} {
+	for _, line := range []string{"demo -d", "ibv_devinfo -d", "show_gids", "ibv_rc_pingpong -d", "ibv_asyncwatch -d"} {
 		status, _, stderr := runOn(t, line+" typo0", kernel.Device{Name: "rxe7"})
 		if status != 1 || !strings.Contains(stderr, "typo0") || !strings.Contains(stderr, "rxe7") {
 			t.Errorf("%s typo0: status %d, stderr %q", line, status, stderr)

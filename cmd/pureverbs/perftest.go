@@ -73,6 +73,7 @@ func (f *perftestFlags) resolve(cmd *cobra.Command, args []string) (err error) {
 		}
 	}
 	f.Connection, f.Duration = strings.ToUpper(f.Connection), time.Duration(f.seconds)*time.Second
+	f.SizeGiven = changed("size")
 	f.CompareSwap = strings.EqualFold(f.atomicType, "CMP_AND_SWAP")
 	switch {
 	case f.Device == verbstest.Device && !f.Loopback:

@@ -17,7 +17,8 @@ func (f *perftestFlags) define(cmd *cobra.Command) {
 	flags.IntVarP(&f.GIDIndex, "gid-index", "x", f.GIDIndex, "local GID `index`, from show_gids (default: a routable RoCE v2 one)")
 	flags.IntVarP(&f.Service, "port", "p", f.Service, "listen on or connect to this `port`")
 	flags.BoolVarP(&f.CM, "rdma_cm", "R", false, "connect through the RDMA connection manager, with no TCP")
-	flags.StringVarP(&f.Connection, "connection", "c", f.Connection, "the `transport`")
+	flags.StringVarP(&f.Connection, "connection", "c", f.Connection, "the `transport`: RC, UC for write and send, or UD for send")
+	flags.BoolVar(&f.SRQ, "use-srq", false, "take all receives from one shared queue of -r")
 
 	flags.VarP((*byteSize)(&f.Size), "size", "s", "`bytes` in a message, such as 65536, 64K or 64KiB")
 	flags.BoolVarP(&f.AllSizes, "all", "a", false, "run each size from 2 bytes to 8 MiB")
@@ -29,10 +30,10 @@ func (f *perftestFlags) define(cmd *cobra.Command) {
 
 	flags.IntVarP(&f.QPs, "qp", "q", f.QPs, "`number` of QPs")
 	flags.IntVarP(&f.TxDepth, "tx-depth", "t", f.TxDepth, "`number` of requests in flight on each QP")
-	flags.IntVarP(&f.RxDepth, "rx-depth", "r", f.RxDepth, "`number` of receives to keep posted on each QP")
+	flags.IntVarP(&f.RxDepth, "rx-depth", "r", f.RxDepth, "`number` of receives to keep posted on each QP; UC and UD take 512 to mean -n, up to 16000")
 	flags.IntVarP(&f.PostList, "post_list", "l", f.PostList, "`number` of requests for each doorbell")
 	flags.IntVarP(&f.Moderation, "cq-mod", "Q", 0, "`number` of requests for each completion (default: 100, or 1 above 8 KiB)")
-	flags.VarP((*byteSize)(&f.Inline), "inline_size", "I", "send messages of up to this many `bytes` inline (default: 0; for latency on a card, 220 or 236)")
+	flags.VarP((*byteSize)(&f.Inline), "inline_size", "I", "send messages of up to this many `bytes` inline (default: 0; for latency on a card, 220 or 236, and 188 on UD)")
 	flags.IntVarP(&f.MTU, "mtu", "m", 0, "path MTU: 256, 512, 1024, 2048 or 4096 `bytes` (default: the port's)")
 	flags.IntVarP(&f.Reads, "outs", "o", 0, "`number` of reads or atomics outstanding (default: the device's most)")
 	flags.BoolVarP(&f.Events, "events", "e", false, "sleep between completions, and do not spin")
@@ -63,7 +64,7 @@ func (f *perftestFlags) define(cmd *cobra.Command) {
 	}
 	onlyFor(!f.Latency, "the bandwidth tools", "bidirectional", "qp", "post_list", "cq-mod", "noPeak", "run_infinitely")
 	onlyFor(f.Latency, "the latency tools", "histogram")
-	onlyFor(f.Verb == perftest.Send, "the send tools", "rx-depth")
+	onlyFor(f.Verb == perftest.Send, "the send tools", "rx-depth", "use-srq")
 	onlyFor(f.Verb == perftest.Atomic, "the atomic tools", "atomic_type")
 	onlyFor(f.Fetches(), "the read and atomic tools", "outs")
 	onlyFor(!f.Fetches(), "the write and send tools", "inline_size")
@@ -79,7 +80,6 @@ func (f *perftestFlags) define(cmd *cobra.Command) {
 // perftestLacks has the other flags of perftest up to 26.04, as long/short, by what
 // they are for.
 var perftestLacks = map[string]string{
-	"shared receive queues":                 "use-srq",
 	"multicast":                             "mcg/g MGID/M",
 	"a second port":                         "dualport/O report-per-port",
 	"on-demand paging":                      "odp",

@@ -19,8 +19,12 @@ func TestPerftestUsage(t *testing.T) {
 		"ib_write_bw -s 2G":                 "to 2147483647",
 		"ib_write_bw -n 4":                  "from 5 to",
 		"ib_write_bw -m 1500":               "-m (--mtu) is 1500",
-		"ib_write_bw -c ud":                 "-c UD is not supported",
-		"ib_send_bw --use-srq":              "--use-srq is not supported",
+		"ib_write_bw -c ud":                 "-c UD is for the send tools",
+		"ib_read_lat -c UC":                 "-c UC is for the write and send tools",
+		"ib_send_bw -c XRC":                 "must be RC, UC or UD",
+		"ib_send_bw -c UD -R":               "leave out -R",
+		"ib_send_bw --use-srq -q 8 -r 4":    "at least -q",
+		"ib_write_bw --use-srq":             "--use-srq is not supported",
 		"ib_write_bw --use_cuda=0":          "--use_cuda is not supported",
 		"ib_write_bw --marg 3 host":         "-f (--margin) is not supported",
 		"ib_write_bw -Fz":                   "-z (--comm_rdma_cm) is not supported",
@@ -52,6 +56,7 @@ func TestPerftestLoopback(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "out.json")
 	for line, want := range map[string]string{
 		"ib_write_bw -s 4KiB --report_g --veri -Fq2":   "BW average[Gb/sec]   MsgRate[Mpps]\n 4096       20 ",
+		"ib_send_bw -c ud --use-srq -m 512":            "UD\t\tUsing SRQ      : ON",
 		"ib_read_bw -R -T 8":                           "rdma_cm QPs     : ON",
 		"ib_send_lat --hist -m 512 -I 1":               "up to here",
 		"ib_atomic_lat --out_json_file=" + file:        "Atomic FETCH_AND_ADD Latency Test",
@@ -68,6 +73,7 @@ func TestPerftestLoopback(t *testing.T) {
 		"ib_write_bw -t 9999999 -n 9999999":         "-t (--tx-depth) is 9999999, and the limit of sim0 is",
 		"ib_read_bw -o 200":                         "-o (--outs) is 200, and the limit of sim0 is",
 		"ib_send_bw -I 1M":                          "limit",
+		"ib_send_bw -c UD -s 8K":                    "a datagram holds at most the MTU",
 		"ib_send_bw -i 2":                           "port",
 		"ib_send_bw -x 200":                         "GID",
 		"ib_send_bw --out_json_file " + file + "/x": "--out_json: ",
@@ -97,7 +103,7 @@ func TestPerftestWithNoServer(t *testing.T) {
 func TestCommandLine(t *testing.T) {
 	for line, want := range map[string]string{
 		"/usr/bin/ib_write_bw -a": "ib_write_bw -a", "./rping -s": "rping -s", "show_gids": "show_gids",
-		"pureverbs rping": "rping", "pureverbs-1.0 demo": "demo", "demo rping": "rping", "": "",
+		"pureverbs rping": "rping", "pureverbs-1.0 demo": "demo", "demo rping": "rping", "doctor rping": "rping", "": "",
 	} {
 		if got := commandLine(strings.Fields(line)); !slices.Equal(got, strings.Fields(want)) {
 			t.Errorf("%q became %q", line, got)

@@ -37,7 +37,7 @@ func (p *pass) stream() (bandwidth, error) {
 		if err != nil {
 			return bandwidth{}, err
 		}
-		if room = false; len(wcs) == 0 && (!p.idle() || !timed) { // a timed pass looks at the clock after each burst
+		if room = false; len(wcs) == 0 && (!p.pacer.Idle() || !timed) { // a timed pass looks at the clock after each burst
 			continue
 		}
 		sent, received, err := p.reap(wcs)
@@ -49,6 +49,9 @@ func (p *pass) stream() (bandwidth, error) {
 		}
 		m.sent, m.received, room = m.sent+sent, m.received+received, sent > 0
 		p.moved.Store(int64(max(m.sent, m.received)))
+		if received > 0 {
+			p.arrived.Store(int64(m.received))
+		}
 		switch {
 		case timed:
 			if over, err := p.count(sent + received); over || err != nil {

@@ -132,15 +132,33 @@ func (e *end) activateQPs() error {
 		if own, peer := l.own.GID.Addr(), l.peer.GID.Addr(); own.Is4() != peer.Is4() && e.withGID {
 			return fmt.Errorf("our GID is %v and the peer's is %v: choose two of one IP version with -x, from show_gids", own, peer)
 		}
-		reads := min(max(int(l.peer.Reads), 1), e.Reads)
-		err := l.qp.Connect(
-			uverbs.Endpoint{GID: l.peer.GID, LID: uint16(l.peer.LID), QPN: l.peer.QPN, PSN: l.peer.PSN, MTU: e.MTU, ReadDepth: reads},
-			uverbs.ConnectOptions{SL: uint8(e.SL), TrafficClass: uint8(e.TrafficClass), AckTimeout: e.ackTimeout(), Retries: retries})
-		if err != nil {
+		if err := e.activate(l); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (e *end) activate(l *lane) error {
+	peer := uverbs.Endpoint{
+		GID: l.peer.GID, LID: uint16(l.peer.LID), QPN: l.peer.QPN, PSN: l.peer.PSN,
+		MTU: e.MTU, ReadDepth: min(max(int(l.peer.Reads), 1), e.Reads),
+	}
+	sl, class := uint8(e.SL), uint8(e.TrafficClass)
+	if e.transport != uverbs.UD {
+		return l.qp.Connect(peer, uverbs.ConnectOptions{SL: sl, TrafficClass: class, AckTimeout: e.ackTimeout(), Retries: retries})
+	}
+	path, err := l.qp.PathTo(peer)
+	if err != nil {
+		return err
+	}
+	path.SL, path.TrafficClass = sl, class
+	ah, err := e.pd.CreateAH(path)
+	if err != nil {
+		return err
+	}
+	l.to = ah.Dest(peer.QPN, qkey)
+	return l.qp.Activate(uverbs.DatagramOptions{QKey: qkey})
 }
 
 // retries is perftest's count. rxe takes it to mean for ever, and then the watchdog

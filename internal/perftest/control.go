@@ -69,6 +69,9 @@ func (c *control) goneWithin(d time.Duration) bool {
 	return false
 }
 
+// unread reports whether the peer has said something that no read has taken.
+func (c *control) unread() bool { return len(c.chunks) > 0 }
+
 // write sends b in one piece, since the stock tools fail on a short read. A
 // failure is left for the next read to find, after all that the peer had sent.
 func (c *control) write(b []byte) { _, _ = c.conn.Write(b) }

@@ -23,7 +23,8 @@ type end struct {
 	gid     uverbs.GID
 	withGID bool // keys carry a GID
 	pd      *uverbs.PD
-	cq      *uverbs.CQ // for every queue
+	cq      *uverbs.CQ  // for every queue
+	srq     *uverbs.SRQ // with --use-srq, at an end that receives
 	mr      *uverbs.MR
 	lanes   []lane
 	conns   []*rdmacm.Conn
@@ -34,6 +35,7 @@ type end struct {
 // open opens a device, and tries all that needs no peer, so that a server fails
 // before it waits for one.
 func (e *end) open(device string) (err error) {
+	e.srq = nil
 	if e.dev, err = e.Host.Open(device); err != nil {
 		return err
 	}
@@ -53,6 +55,11 @@ func (e *end) open(device string) (err error) {
 	qp := e.qpOptions()
 	if e.cq, err = e.dev.CreateCQ(uverbs.CQOptions{Size: e.QPs * (qp.SendDepth + qp.RecvDepth)}); err != nil {
 		return fmt.Errorf("make room for the completions of -q × (-t + -r) requests: %w", err)
+	}
+	if e.SRQ && e.receives() {
+		if e.srq, err = e.pd.CreateSRQ(uverbs.SRQOptions{Depth: e.RxDepth}); err != nil {
+			return fmt.Errorf("make an SRQ for -r: %w", err)
+		}
 	}
 	trial, err := e.pd.CreateQP(e.qpOptions())
 	if err != nil {
@@ -111,20 +118,25 @@ func (e *end) fit(attr uverbs.DeviceAttr) error {
 		e.Inline = 0
 		if e.Latency && !e.software() {
 			e.Inline = map[Verb]int{Write: 220, Send: 236}[e.Verb]
+			if e.transport == uverbs.UD {
+				e.Inline = 188
+			}
 		}
 	}
-	return nil
+	return e.checkDatagram()
 }
 
 // software reports whether the device is a kernel thread, and not a card.
 func (e *end) software() bool { return e.dev.Device().Driver == "rxe" }
 
 func (e *end) qpOptions() uverbs.QPOptions {
-	opts := uverbs.QPOptions{SendCQ: e.cq, SendDepth: 1, RecvDepth: 1, Inline: e.Inline, Port: e.Port, MTU: e.MTU}
+	opts := uverbs.QPOptions{Type: e.transport, SendCQ: e.cq, SendDepth: 1, RecvDepth: 1, Inline: e.Inline, Port: e.Port, MTU: e.MTU}
 	if e.posts() {
 		opts.SendDepth = e.TxDepth
 	}
-	if e.receives() {
+	if e.srq != nil {
+		opts.SRQ, opts.RecvDepth = e.srq, 0
+	} else if e.receives() {
 		opts.RecvDepth = e.RxDepth
 	}
 	if e.GIDIndex >= 0 {
@@ -134,7 +146,7 @@ func (e *end) qpOptions() uverbs.QPOptions {
 }
 
 // span is the length of a buffer. Small messages step through a page of it.
-func (e *end) span() int { return (max(e.Size, e.page) + e.page - 1) / e.page * e.page }
+func (e *end) span() int { return (e.lead() + max(e.Size, e.page) + e.page - 1) / e.page * e.page }
 
 // allocate registers two buffers for each QP, unless they are there and large enough.
 func (e *end) allocate() (err error) {

@@ -9,6 +9,7 @@ import (
 // A window is the part of a timed pass that counts. The zero window has not begun.
 type window struct {
 	from, to, end time.Duration
+	last          time.Duration // of the latest add
 	messages      int
 }
 
@@ -23,7 +24,7 @@ func newWindow(now, length time.Duration, all bool) window {
 
 // add counts messages if they are in time, and reports whether the pass is over.
 func (w *window) add(now time.Duration, messages int) (over bool) {
-	if w.from <= now && now < w.to {
+	if w.last = now; w.from <= now && now < w.to {
 		w.messages += messages
 	}
 	return w.end != 0 && now >= w.end

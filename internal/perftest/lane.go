@@ -12,9 +12,16 @@ type lane struct {
 	qp        *uverbs.QP
 	sq        *uverbs.SendQueue
 	own, peer key
+	to        uverbs.Dest // on UD
 	// Our requests use local. The peer's come to shared, whose address it is given.
 	local, shared uverbs.Buf
+	inbox         uverbs.Buf // shared, with its lead
+	counts
+}
 
+// counts start from 0 with each size. A receive on an SRQ counts for the lane that
+// posted it, whichever QP takes it.
+type counts struct {
 	posted, done     int // requests
 	expected, gotten int // receives
 	unsignaled       int // requests since the last that gives a completion
@@ -23,7 +30,8 @@ type lane struct {
 
 func (e *end) setLane(i int, qp *uverbs.QP, endpoint uverbs.Endpoint) {
 	span := e.span()
-	l := lane{qp: qp, sq: qp.SQ(), local: e.mr.Slice(i*span, span), shared: e.mr.Slice((e.QPs+i)*span, span)}
+	l := lane{qp: qp, sq: qp.SQ(), local: e.mr.Slice(i*span, span), inbox: e.mr.Slice((e.QPs+i)*span, span)}
+	l.shared = l.inbox.Slice(e.lead(), span-e.lead())
 	remote := l.shared.Remote()
 	l.own = key{
 		LID: uint32(endpoint.LID), Reads: uint32(e.Reads), QPN: endpoint.QPN, PSN: endpoint.PSN,
@@ -42,12 +50,22 @@ type pass struct {
 	slots, step int
 	inline      bool
 	quota       int // requests for each lane
+	depth       int // receives that each lane keeps posted
+	header      int // bytes of a receive before the message
 	window      window
 }
 
 func (e *end) newPass(size int) *pass {
-	p := &pass{end: e, size: size, slots: 1, step: (size + e.line - 1) / e.line * e.line, inline: size <= e.Inline, quota: e.Iters}
-	if !e.Latency && size <= e.page/2 {
+	p := &pass{end: e, size: size, slots: 1, step: (size + e.line - 1) / e.line * e.line, inline: size <= e.Inline, quota: e.Iters, depth: e.RxDepth}
+	if e.SRQ {
+		p.depth /= e.QPs
+	}
+	if e.transport == uverbs.UD {
+		p.header = uverbs.HeaderSize
+	}
+	// --verify needs each message to land in the slot that it left from.
+	strays := e.SRQ || e.lossy()
+	if !e.Latency && size <= e.page/2 && (!e.Verify || !strays) {
 		p.slots = e.page / p.step
 	}
 	if e.timed() {
@@ -57,8 +75,8 @@ func (e *end) newPass(size int) *pass {
 	if e.CompareSwap {
 		p.op = uverbs.OpCompareSwap
 	}
-	for i, l := range e.lanes {
-		e.lanes[i] = lane{qp: l.qp, sq: l.sq, own: l.own, peer: l.peer, local: l.local, shared: l.shared}
+	for i := range e.lanes {
+		e.lanes[i].counts = counts{}
 	}
 	return p
 }
@@ -92,7 +110,12 @@ func (p *pass) post(index int) error {
 		}
 		return l.sq.Write(id, buf, remote, flags)
 	case uverbs.OpSend:
-		if p.inline {
+		switch datagram := p.transport == uverbs.UD; {
+		case datagram && p.inline:
+			return l.sq.Post(&uverbs.SendWR{ID: id, Op: uverbs.OpSend, Flags: flags, Inline: buf.Bytes(), To: l.to})
+		case datagram:
+			return l.sq.SendTo(id, buf, l.to, flags)
+		case p.inline:
 			return l.sq.SendInline(id, buf.Bytes(), flags)
 		}
 		return l.sq.Send(id, buf, flags)
@@ -106,14 +129,17 @@ func (p *pass) post(index int) error {
 }
 
 // expect tops up a lane's receives. It leaves none over for the next size.
-func (p *pass) expect(index int) error {
+func (p *pass) expect(index int) (err error) {
 	l := &p.lanes[index]
-	for ; l.expected < p.quota && l.expected-l.gotten < p.RxDepth; l.expected++ {
-		if err := l.qp.RQ().Recv(uint64(index), l.shared.Slice(p.advance(&l.recvAt), p.size)); err != nil {
-			return err
+	for ; err == nil && l.expected < p.quota && l.expected-l.gotten < p.depth; l.expected++ {
+		buf := l.inbox.Slice(p.lead()-p.header+p.advance(&l.recvAt), p.header+p.size)
+		if p.srq != nil {
+			err = p.srq.Recv(uint64(index), buf)
+		} else {
+			err = l.qp.RQ().Recv(uint64(index), buf)
 		}
 	}
-	return nil
+	return err
 }
 
 // reap accounts for completions, and returns how many requests and receives they end.
@@ -131,8 +157,8 @@ func (p *pass) reap(wcs []uverbs.WC) (sent, received int, err error) {
 			l.done = count
 			continue
 		}
-		if int(wc.Len) != p.size {
-			return 0, 0, fmt.Errorf("the peer sent %d bytes, not %d: both ends need the same -s", wc.Len, p.size)
+		if size := int(wc.Len) - p.header; size != p.size {
+			return 0, 0, fmt.Errorf("the peer sent %d bytes, not %d: both ends need the same -s", size, p.size)
 		}
 		l.gotten++
 		received++

@@ -18,6 +18,9 @@ func (p *pass) bounce() ([]time.Duration, error) {
 	}
 	p.window = newWindow(p.now(), p.Duration, false)
 	err := p.rounds(stamps)
+	if errors.Is(err, errTimeUp) && p.lossy() && p.window.to-p.window.last > tick {
+		return nil, p.lost() // and the wait for it would count as latency
+	}
 	// Each end has its own clock, and an ib_write_lat leaves without a word.
 	if errors.Is(err, errTimeUp) || err != nil && p.timed() && p.ctx.Err() == nil && p.window.to-p.now() < tick {
 		err = nil
@@ -103,7 +106,7 @@ func peek(b *byte) byte { return *b }
 // pause follows a look that found nothing, and fails if there is no point in another.
 func (p *pass) pause() error {
 	switch {
-	case !p.idle():
+	case !p.pacer.Idle():
 	case p.stopped.Load():
 		return context.Cause(p.ctx)
 	case p.timed() && p.now() >= p.window.end:

@@ -74,6 +74,7 @@ type Options struct {
 	Timeout  time.Duration // for a silent peer; 0 means for ever
 
 	Size        int           // -s
+	SizeGiven   bool          // otherwise UD cuts Size to the MTU
 	AllSizes    bool          // -a
 	Iters       int           // -n
 	Duration    time.Duration // -D; 0 means count iterations
@@ -83,6 +84,7 @@ type Options struct {
 	Verify      bool
 
 	Connection       string // -c
+	SRQ              bool   // --use-srq
 	QPs              int    // -q
 	TxDepth, RxDepth int    // -t, -r
 	PostList         int    // -l
@@ -101,6 +103,8 @@ type Options struct {
 	JSONFile                 string    // empty means none
 	Stdout, Stderr           io.Writer // for results, and for notes
 	Terminal                 bool      // Stderr can show progress
+
+	transport uverbs.QPType // Connection, once settled
 }
 
 const (
@@ -109,13 +113,15 @@ const (
 	mostForPeak  = 20000   // iterations
 	mostStamps   = 1 << 22 // requests whose times are kept for the peak
 	moderateUpTo = 8192    // bytes
+	usualRxDepth = 512
+	lossyRxDepth = 16000 // the most that takes its place on UC and UD
 )
 
 // Defaults returns perftest's defaults for a test.
 func Defaults(t Test) Options {
 	o := Options{
 		Test: t, GIDIndex: -1, Service: 18515, Timeout: 30 * time.Second, Size: 65536, Iters: 1000,
-		Connection: "RC", QPs: 1, TxDepth: 128, RxDepth: 512, PostList: 1, Inline: -1, AckExponent: 14,
+		Connection: "RC", QPs: 1, TxDepth: 128, RxDepth: usualRxDepth, PostList: 1, Inline: -1, AckExponent: 14,
 		Stdout: io.Discard, Stderr: io.Discard,
 	}
 	if t.Latency {
@@ -136,8 +142,6 @@ func (o Options) Check() error { return o.settle() }
 // settle checks the options, and makes the choices that need no device.
 func (o *Options) settle() error {
 	switch {
-	case o.Connection != "RC":
-		return fmt.Errorf("-c %s is not supported: these tools use RC", o.Connection)
 	case o.Verb == Atomic && (o.AllSizes || o.Size != atomicSize):
 		return errors.New("an atomic is always 8 bytes: leave out -s and -a")
 	case o.AllSizes && o.timed():
@@ -172,6 +176,9 @@ func (o *Options) settle() error {
 	if !o.timed() {
 		o.TxDepth, o.RxDepth = min(o.TxDepth, o.Iters), min(o.RxDepth, o.Iters)
 	}
+	if err := o.settleTransport(); err != nil {
+		return err
+	}
 	o.NoPeak = o.NoPeak || o.timed() || o.Iters > mostForPeak || o.Iters*o.QPs > mostStamps
 	return o.settleSignals()
 }
@@ -181,7 +188,7 @@ func (o *Options) settleSignals() error {
 	case o.Moderation != 0:
 	case o.PostList > 1:
 		o.Moderation = o.PostList
-	case o.Size > moderateUpTo && !o.AllSizes && !o.Events:
+	case o.Size > moderateUpTo && !o.AllSizes && !o.Events && o.transport != uverbs.UD:
 		o.Moderation = 1
 	default:
 		o.Moderation = 100

@@ -57,7 +57,7 @@ func (e *end) settings() fields {
 	f.count(true, "Number of qps", e.QPs, "")
 	f.text("Transport type", "IB")
 	f.text("Connection type", e.Connection)
-	f.text("Using SRQ", "OFF")
+	f.text("Using SRQ", onOff(e.SRQ))
 	f.count(e.client() || e.Duplex, "TX depth", e.TxDepth, "")
 	f.count(e.PostList > 1, "Post List", e.PostList, "")
 	f.count(e.receives(), "RX depth", e.RxDepth, "")

@@ -31,6 +31,7 @@ func runEnd(ctx context.Context, o Options) (err error) {
 		func() error { return e.open(e.Device) },
 		func() error { return e.meet(ctx) },
 		e.hello,
+		e.fitDatagram,
 		func() error { return e.connect(ctx) },
 		e.printHeader,
 	); err != nil {

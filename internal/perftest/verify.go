@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/pureverbs/pureverbs/internal/cause"
 )
@@ -56,8 +57,15 @@ func (p *pass) verify() error {
 	}
 	var fault error
 	var faults uint32
+	start := time.Now()
 	for i := 0; i < len(p.lanes) && fault == nil; i++ {
-		if err := p.check(&p.lanes[i], requests); err != nil {
+		err := p.check(&p.lanes[i], requests)
+		// A write on UC completes as it leaves, so the count may have overtaken it.
+		for err != nil && p.lossy() && p.Verb == Write && time.Since(start) < parting {
+			time.Sleep(tick / 10)
+			err = p.check(&p.lanes[i], requests)
+		}
+		if err != nil {
 			fault, faults = fmt.Errorf("--verify failed on QP %d with %d-byte messages: %w", i+1, p.size, err), 1
 		}
 	}
@@ -73,6 +81,9 @@ func (p *pass) verify() error {
 
 func (p *pass) check(l *lane, requests tally) error {
 	_, sink := p.ends(l)
+	if p.Verb == Send { // a message may have been lost, or have taken another lane's receive
+		requests.Least = int64(l.gotten)
+	}
 	length := p.size
 	if p.Latency && p.Verb == Write {
 		length-- // the last byte counts the rounds, and each round has checked it

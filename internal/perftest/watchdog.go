@@ -8,15 +8,13 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/pureverbs/pureverbs/internal/spin"
 	"github.com/pureverbs/pureverbs/uverbs"
 )
 
 const (
 	pollBatch = 16 // completions, as in perftest
-	burst     = 32 // empty polls between looks at anything else
-	// politeEvery is in bursts. A card needs none of our CPU, but a peer on this host may.
-	politeEvery = 64
-	tick        = 500 * time.Millisecond
+	tick      = 500 * time.Millisecond
 	// parting is how long after the peer an ib_write_lat may end: it has no closing exchange.
 	parting = 2 * time.Second
 )
@@ -27,10 +25,10 @@ type watchdog struct {
 	start   time.Time
 	stopped atomic.Bool
 	moved   atomic.Int64 // requests or receives that have completed
+	arrived atomic.Int64 // receives alone, in a bandwidth pass
 
-	empty                    int // polls that found nothing
-	yieldThread, yieldToPeer bool
-	wcs                      [pollBatch]uverbs.WC
+	pacer spin.Pacer
+	wcs   [pollBatch]uverbs.WC
 }
 
 func (w *watchdog) now() time.Duration { return time.Since(w.start) }
@@ -38,10 +36,8 @@ func (w *watchdog) now() time.Duration { return time.Since(w.start) }
 // watched runs measure under the watchdog.
 func (p *pass) watched(ctx context.Context, measure func() error) error {
 	p.start = time.Now()
-	// Soft-RoCE is a kernel thread, which may be waiting for the very CPU that spins.
-	p.yieldThread = p.software()
-	// The other end or the device is then a goroutine of ours.
-	p.yieldToPeer = p.Host != nil || p.Loopback && runtime.GOMAXPROCS(0) == 1
+	// The other end, or a simulated device, may be a goroutine of ours.
+	p.pacer = spin.NewPacer(p.dev.Device().Driver, p.Host != nil || p.Loopback && runtime.GOMAXPROCS(0) == 1)
 	var cancel context.CancelCauseFunc
 	p.ctx, cancel = context.WithCancelCause(ctx)
 	watching := make(chan struct{})
@@ -72,8 +68,6 @@ func (p *pass) watch() error {
 	defer ticker.Stop()
 	bar := progress{pass: p}
 	defer bar.erase()
-	// What is in flight may cross a slow link before anything completes.
-	limit := p.Timeout + time.Duration(p.size*p.Moderation*p.QPs>>20)*time.Second
 	var last int64
 	var quiet time.Duration
 	hangUp := fmt.Errorf("%w in mid-run: see its output", errPeerGone)
@@ -91,14 +85,32 @@ func (p *pass) watch() error {
 			return hangUp
 		case <-ticker.C:
 			moved := p.moved.Load()
-			if quiet += tick; moved != last {
-				last, quiet = moved, 0
+			if quiet += tick; moved+p.arrived.Load() != last {
+				last, quiet = moved+p.arrived.Load(), 0
 			}
-			if p.Timeout > 0 && quiet > limit {
-				return fmt.Errorf("nothing has moved for %v: the peer has stalled, cannot be reached over RDMA, or has another -s or -n", limit)
+			if err := p.stalled(quiet); err != nil {
+				return err
 			}
 			bar.draw(moved)
 		}
+	}
+}
+
+// stalled returns an error once nothing has moved for too long.
+func (p *pass) stalled(quiet time.Duration) error {
+	// What is in flight may cross a slow link before anything completes.
+	slack := time.Duration(p.size*p.Moderation*p.QPs>>20) * time.Second
+	// A client that has gone on to the next exchange has sent all that it will.
+	if p.lossy() && !p.timed() && p.control.unread() && quiet > parting+slack {
+		return p.lost()
+	}
+	switch limit := p.Timeout + slack; {
+	case p.Timeout == 0 || quiet <= limit:
+		return nil
+	case p.lossy():
+		return fmt.Errorf("nothing has moved for %v: the peer has stalled, or %w", limit, p.lost())
+	default:
+		return fmt.Errorf("nothing has moved for %v: the peer has stalled, cannot be reached over RDMA, or has another -s or -n", limit)
 	}
 }
 
@@ -113,18 +125,4 @@ func (p *pass) poll() ([]uverbs.WC, error) {
 	}
 	n, err := p.cq.Poll(p.wcs[:])
 	return p.wcs[:n], err
-}
-
-// idle notes that a poll found nothing. It reports true after each burst of them.
-func (w *watchdog) idle() bool {
-	if w.empty++; w.empty%burst != 0 {
-		return false
-	}
-	if w.yieldToPeer {
-		runtime.Gosched()
-	}
-	if w.yieldThread || w.empty%(burst*politeEvery) == 0 {
-		yield()
-	}
-	return true
 }

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"time"
 )
 
@@ -16,55 +17,77 @@ const done = "done\x00"
 // An Exchange is one end's part in swapping addresses.
 type Exchange struct {
 	Client  bool
-	Local   Record
-	Connect func(peer Record) error // called before the peer is told to go on
-	Timeout time.Duration           // for the whole exchange; 0 means none
+	Local   []Record
+	Padding int                        // empty records that follow Local; the peer sends as many in all
+	Connect func(peers []Record) error // called before the peer is told to go on
+	Timeout time.Duration              // for the whole exchange; 0 means none
 }
 
-// Run swaps addresses over conn, closes it, and returns the peer's address.
-func (x Exchange) Run(ctx context.Context, conn net.Conn) (Record, error) {
+// Run swaps addresses over conn, closes it, and returns the peer's addresses.
+func (x Exchange) Run(ctx context.Context, conn net.Conn) ([]Record, error) {
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
 	if x.Timeout > 0 {
 		_ = conn.SetDeadline(time.Now().Add(x.Timeout)) // if conn is closed, the exchange says so
 	}
-	peer, err := x.swap(conn)
+	peers, err := x.swap(conn)
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
 	if err != nil {
-		return Record{}, fmt.Errorf("exchange addresses with %v: %w", conn.RemoteAddr(), err)
+		return nil, fmt.Errorf("exchange addresses with %v: %w", conn.RemoteAddr(), err)
 	}
-	return peer, nil
+	return peers, nil
 }
 
 // swap sends each message in one write: the stock tool fails on a short read.
-func (x Exchange) swap(conn net.Conn) (peer Record, err error) {
+func (x Exchange) swap(conn net.Conn) (peers []Record, err error) {
+	var own []byte
+	for _, r := range slices.Concat(x.Local, make([]Record, x.Padding)) {
+		own = append(own, r.encode()...)
+	}
 	if x.Client {
-		if err := x.write(conn, x.Local.encode()); err != nil {
-			return peer, err
+		if err := x.write(conn, own); err != nil {
+			return nil, err
 		}
 	}
-	b, err := x.read(conn, recordSize, "its address")
-	if err != nil {
-		return peer, err
+	if peers, err = x.readRecords(conn); err != nil {
+		return nil, err
 	}
-	if peer, err = parseRecord(b); err != nil {
-		return peer, err
-	}
-	if err := x.Connect(peer); err != nil {
-		return peer, err
+	if err := x.Connect(peers); err != nil {
+		return nil, err
 	}
 	if x.Client {
-		return peer, x.write(conn, []byte(done))
+		return peers, x.write(conn, []byte(done))
 	}
-	if err := x.write(conn, x.Local.encode()); err != nil {
-		return peer, err
+	if err := x.write(conn, own); err != nil {
+		return nil, err
 	}
-	if b, err = x.read(conn, len(done), "its confirmation"); err == nil && string(b) != done {
+	b, err := x.read(conn, len(done), "its confirmation")
+	if err == nil && string(b) != done {
 		err = notPingpong(b)
 	}
-	return peer, err
+	return peers, err
+}
+
+// readRecords leaves out the peer's padding.
+func (x Exchange) readRecords(conn net.Conn) (peers []Record, err error) {
+	what := "its address"
+	for range len(x.Local) + x.Padding {
+		b, err := x.read(conn, recordSize, what)
+		if err != nil {
+			return nil, err
+		}
+		r, err := parseRecord(b)
+		if err != nil {
+			return nil, err
+		}
+		if r != (Record{}) {
+			peers = append(peers, r)
+		}
+		what = "the further addresses of an ibv_srq_pingpong"
+	}
+	return peers, nil
 }
 
 func (x Exchange) write(conn net.Conn, b []byte) error {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -55,7 +56,7 @@ func TestExchange(t *testing.T) {
 		{name: "dead server", client: true, hangUp: true, script: []string{""}, want: "hung up before sending its address"},
 		{name: "dead client", hangUp: true, script: []string{sampleWire, ""}, want: "hung up before sending its confirmation"},
 		{name: "perftest", script: []string{"6.06\x00"}, want: `sent only "6.06\x00"`},
-		{name: "junk", script: []string{strings.Repeat("\x1b", recordSize)}, want: `not a pingpong: it sent "\x1b`},
+		{name: "junk", script: []string{strings.Repeat("\x1b", recordSize)}, want: `not a pingpong of this kind: it sent "\x1b`},
 		{name: "wrong last word", script: []string{sampleWire, "", "0102:"}, want: "not a pingpong"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
@@ -75,13 +76,13 @@ func TestExchange(t *testing.T) {
 				}
 				_, _ = io.Copy(io.Discard, theirs)
 			}()
-			var connected Record
-			x := Exchange{Client: c.client, Connect: func(r Record) error { connected = r; return nil }}
+			var connected []Record
+			x := Exchange{Client: c.client, Local: []Record{sample}, Connect: func(r []Record) error { connected = r; return nil }}
 			if strings.Contains(c.want, "stalled") || strings.Contains(c.want, "only") {
 				x.Timeout = 200 * time.Millisecond
 			}
 			peer, err := x.Run(t.Context(), ours)
-			if c.want == "" && (err != nil || peer != sample || connected != sample) {
+			if c.want == "" && (err != nil || !slices.Equal(peer, x.Local) || !slices.Equal(connected, x.Local)) {
 				t.Errorf("got %v, connected to %v, error %v", peer, connected, err)
 			}
 			if c.want != "" && (err == nil || !strings.Contains(err.Error(), c.want)) {
@@ -96,18 +97,19 @@ func TestExchangeCanceled(t *testing.T) {
 	defer theirs.Close()
 	ctx, cancel := context.WithCancel(t.Context())
 	time.AfterFunc(time.Millisecond, cancel)
-	if _, err := (Exchange{}).Run(ctx, ours); !errors.Is(err, context.Canceled) {
+	if _, err := (Exchange{Local: []Record{sample}}).Run(ctx, ours); !errors.Is(err, context.Canceled) {
 		t.Errorf("got %v", err)
 	}
 }
 
 func TestVerify(t *testing.T) {
-	message := append(pageOf(true), 0, 0x7b, 0x7b)
-	if err := verify(message); err != nil {
+	o := Options{Check: true}
+	message := append(o.page(), 0, 0x7b, 0x7b)
+	if err := o.verify(message); err != nil {
 		t.Error(err)
 	}
 	message[len(message)-1]++
-	if err := verify(message); err == nil || !strings.Contains(err.Error(), "page 1") {
+	if err := o.verify(message); err == nil || !strings.Contains(err.Error(), "page 1") {
 		t.Errorf("a changed last byte gave %v", err)
 	}
 }

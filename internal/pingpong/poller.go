@@ -2,6 +2,7 @@ package pingpong
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"sync/atomic"
@@ -12,6 +13,8 @@ import (
 
 // spins is how many empty polls pass before other goroutines get the CPU.
 const spins = 4096
+
+var errSilent = errors.New("the peer was silent")
 
 // A poller takes completions by spinning or sleeping, and gives up on a silent
 // peer. Nothing else would: an end that only waits to receive gets no error from
@@ -47,7 +50,7 @@ func (p *poller) watch(limit time.Duration) {
 			quiet = 0
 		}
 	}
-	p.cancel(fmt.Errorf("the peer was silent for %v: it has died, cannot reach us, or was given a smaller -n", limit))
+	p.cancel(fmt.Errorf("%w for %v: it has died, cannot reach us, or was given a smaller -n", errSilent, limit))
 }
 
 // next returns at least one completion, or an error.

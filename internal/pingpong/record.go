@@ -1,8 +1,8 @@
-// Package pingpong speaks the protocol of rdma-core's ibv_rc_pingpong: two ends
-// swap addresses over TCP, then bounce one message between their QPs.
+// Package pingpong speaks the protocol of rdma-core's RC, UC, UD and SRQ pingpongs: two
+// ends swap addresses over TCP, then bounce one message between each pair of QPs.
 //
-// The protocol is the stock tool's, so it has no version, and nothing in it says
-// what size, count or MTU the other end uses.
+// The protocol is the stock tools', so it has no version, and nothing in it says
+// what transport, size, count or MTU the other end uses.
 package pingpong
 
 import (
@@ -20,7 +20,7 @@ const recordSize = 52
 
 var recordForm = regexp.MustCompile(`^([[:xdigit:]]{4}):([[:xdigit:]]{6}):([[:xdigit:]]{6}):([[:xdigit:]]{32})\x00$`)
 
-// A Record is the address of one end. A zero GID means that the LID is enough.
+// A Record is the address of one QP. A zero GID means that the LID is enough.
 type Record struct {
 	LID      uint16
 	QPN, PSN uint32 // 24 bits each
@@ -52,5 +52,5 @@ func parseRecord(b []byte) (Record, error) {
 }
 
 func notPingpong(sent []byte) error {
-	return fmt.Errorf("the peer is not a pingpong: it sent %+q; check the port, which perftest uses too", bytes.TrimRight(sent, "\x00"))
+	return fmt.Errorf("the peer is not a pingpong of this kind: it sent %+q; check the tool, and the port, which perftest uses too", bytes.TrimRight(sent, "\x00"))
 }

@@ -6,13 +6,7 @@ import (
 	"sync/atomic"
 )
 
-const (
-	// Burst is how many times a goroutine polls between looks at anything else.
-	Burst = 32
-	// yieldEvery is in bursts. A card needs none of our CPU, but a peer on this host may.
-	yieldEvery = 64
-	maxMisses  = 6 // so at least one wait in 64 tries a spin
-)
+const maxMisses = 6 // so at least one wait in 64 tries a spin
 
 // spinners counts the goroutines of the process that are spinning. They may have
 // half of its CPUs.
@@ -20,15 +14,16 @@ var spinners atomic.Int32
 
 // A Spinner remembers whether spinning has paid. It is for one goroutine at a time.
 type Spinner struct {
-	procs    int
-	software bool
-	misses   int // spins in a row that found nothing
-	skips    int // waits to go before the next spin
+	procs  int
+	pacer  Pacer
+	misses int // spins in a row that found nothing
+	skips  int // waits to go before the next spin
 }
 
 // New returns a Spinner for a device that has the given driver.
 func New(driver string) Spinner {
-	return Spinner{procs: runtime.GOMAXPROCS(0), software: driver == "rxe"}
+	procs := runtime.GOMAXPROCS(0)
+	return Spinner{procs: procs, pacer: NewPacer(driver, procs == 1)}
 }
 
 // Run calls poll until it reports true, or until more reports false after a burst.
@@ -44,19 +39,13 @@ func (s *Spinner) Run(poll func() bool, more func(bursts int) bool) {
 	if int(spinners.Add(1)) > max(1, s.procs/2) {
 		return
 	}
+	pacer := s.pacer // each spin starts its count afresh
 	for bursts := 0; more(bursts); bursts++ {
-		for range Burst {
+		for over := false; !over; over = pacer.Idle() {
 			if poll() {
 				s.misses = 0
 				return
 			}
-		}
-		if s.procs == 1 {
-			runtime.Gosched()
-		}
-		// A software device is a kernel thread, which may be waiting for this very CPU.
-		if s.software || bursts%yieldEvery == yieldEvery-1 {
-			yield()
 		}
 	}
 	s.skips = 1<<s.misses - 1

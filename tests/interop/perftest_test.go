@@ -59,6 +59,8 @@ func perftestCases() map[string][]bool {
 		return map[string][]bool{
 			"ib_write_bw -n 10 -q 4": client, "ib_read_bw -n 10 -R": server, "ib_send_bw -n 10 -b -R": client, "ib_atomic_bw -n 10 -b": server,
 			"ib_write_lat -n 10": server, "ib_read_lat -n 10": client, "ib_send_lat -n 10": server, "ib_atomic_lat -n 10": client,
+			"ib_send_bw -n 10 -c UD -b": server, "ib_send_lat -n 10 -c UD --use-srq": client,
+			"ib_write_lat -n 10 -c UC": client, "ib_send_bw -n 10 -q 2 -s 64 --use-srq": server,
 		}
 	}
 	cases := map[string][]bool{
@@ -70,6 +72,15 @@ func perftestCases() map[string][]bool {
 		for _, flags := range []string{"-n 10", "-n 10 -R", "-n 10 -b", "-n 10 -q 4", "-D 2 -t 8", "-n 5 -a"} {
 			cases["ib_"+verb+"_bw "+flags] = both
 		}
+	}
+	for _, flags := range []string{"-c UC", "-c UD", "--use-srq", "-c UD --use-srq"} {
+		cases["ib_send_bw -n 10 -s 1024 "+flags], cases["ib_send_lat -n 10 "+flags] = both, both
+	}
+	for _, line := range []string{
+		"ib_write_bw -n 10 -c UC", "ib_write_lat -n 10 -c UC", "ib_send_bw -n 5 -c UD -a", "ib_send_lat -n 5 -c UD -a",
+		"ib_send_bw -n 10 -c UD -b -q 2", "ib_send_bw -n 10 -s 64 -q 4 --use-srq", "ib_send_bw -n 10 -R --use-srq",
+	} {
+		cases[line] = both
 	}
 	delete(cases, "ib_atomic_bw -n 5 -a")
 	return cases
@@ -95,7 +106,11 @@ func TestPerftestOppositeStock(t *testing.T) {
 func comparePerftest(t *testing.T, line, client, server string) {
 	has := func(s string) bool { return strings.Contains(line, s) }
 	got, theirs := resultRows(t, client), resultRows(t, server)
-	if want := map[bool]int{false: 1, true: 23}[has(" -a")]; len(got) != want {
+	want := 1
+	if has(" -a") {
+		want = map[bool]int{false: 23, true: 12}[has("-c UD")] // a datagram stops at the MTU
+	}
+	if len(got) != want {
 		t.Fatalf("the client printed %d results, want %d", len(got), want)
 	}
 	last := got[len(got)-1]
@@ -105,7 +120,7 @@ func comparePerftest(t *testing.T, line, client, server string) {
 	if has("read_lat") || has("atomic_lat") {
 		return // the server prints none
 	}
-	columns := regexp.MustCompile(`(?m)^ #bytes.*$|^ {20}.*Test$|^ (Mtu|CQ Moderation|Number of qps) .*$`)
+	columns := regexp.MustCompile(`(?m)^ #bytes.*$|^ {20}.*Test$|^ (Mtu|CQ Moderation|Number of qps|Connection type) .*$`)
 	if a, b := columns.FindAllString(client, -1), columns.FindAllString(server, -1); !slices.Equal(a, b) {
 		t.Errorf("the headings differ:\n%q\n%q", a, b)
 	}
@@ -127,8 +142,11 @@ func comparePerftest(t *testing.T, line, client, server string) {
 }
 
 func TestPerftestVerifiesOnTheKernel(t *testing.T) {
-	lines := []string{"ib_write_bw -b -q 2 -s 100 -I 100", "ib_read_bw -R -s 5K", "ib_send_bw -e -s 1K -l 10", "ib_atomic_bw -A CMP_AND_SWAP"}
-	for _, line := range lines[:rig.Count(2, len(lines))] {
+	lines := []string{
+		"ib_write_bw -b -q 2 -s 100 -I 100", "ib_read_bw -R -s 5K", "ib_send_bw -c UD -s 100 -I 100",
+		"ib_send_bw -e -s 1K -l 10", "ib_atomic_bw -A CMP_AND_SWAP", "ib_write_bw -c UC -s 5K", "ib_send_bw --use-srq -R -q 3 -s 100",
+	}
+	for _, line := range lines[:rig.Count(3, len(lines))] {
 		if out := toolOutput(t, "env GOMAXPROCS=1 pureverbs "+line+" -n 100 --loopback --verify"); !strings.Contains(out, "Data verified") {
 			t.Errorf("%s printed %s", line, out)
 		}
@@ -152,6 +170,10 @@ func TestPerftestFailures(t *testing.T) {
 		server.wants(1, "the peer hung up")
 		rig.Eventually(t, "the kernel holds what it did before", func() bool { return toolOutput(t, "rdma resource") == before })
 	})
+	t.Run("lost-datagrams", func(t *testing.T) {
+		server, _ := startPerftest(t, ourPerftest+"ib_send_bw -c UD -e -n 20 --timeout 0", stockPerftest+"ib_send_bw -F -c UD -n 15")
+		server.wants(1, "5 of 20 messages were lost")
+	})
 	t.Run("limits", func(t *testing.T) {
 		startTool(t, ourPerftest+"ib_write_bw --use_hugepages -s 8M -q 64").wants(1, "huge pages")
 		startTool(t, ourPerftest+"ib_read_bw -o 250").wants(1, "the limit of rxe0 is 128")
@@ -162,7 +184,9 @@ func TestSymlinks(t *testing.T) {
 	binary, err := exec.LookPath("pureverbs")
 	rig.OK(t, err)
 	dir := t.TempDir()
-	for name, c := range map[string][2]string{"ibv_devinfo": {" --js", `"version": 1`}, "ib_send_lat": {" --loop -n 5", "t_typical"}} {
+	for name, c := range map[string][2]string{
+		"ibv_ud_pingpong": {" -h", "unreliable datagrams"}, "ibv_devinfo": {" --js", `"version": 1`}, "ib_send_lat": {" --loop -n 5", "t_typical"},
+	} {
 		link := filepath.Join(dir, name)
 		rig.OK(t, os.Symlink(binary, link))
 		if out := toolOutput(t, link+c[0]); !strings.Contains(out, c[1]) {

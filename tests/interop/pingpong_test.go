@@ -3,12 +3,17 @@
 package interop
 
 import (
+	"cmp"
 	"fmt"
 	"net"
 	"os"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
+
+	"github.com/pureverbs/pureverbs/tests/rig"
 )
 
 const (
@@ -21,16 +26,42 @@ func checkPingpong(t *testing.T, serverLine, clientLine string, size, iters int)
 	t.Helper()
 	flags := fmt.Sprintf(" -s %d -n %d", size, iters)
 	server, client := startPair(t, serverLine+flags, clientLine+flags)
-	const address = `(LID 0x0000, QPN 0x[0-9a-f]{6}, PSN 0x[0-9a-f]{6}, GID ::ffff:192\.0\.2\.1)\n`
+	qps, comma := 1, ","
+	if m := regexp.MustCompile(`srq_pingpong(?:.* -q (\d+))?`).FindStringSubmatch(clientLine); m != nil {
+		qps, _ = strconv.Atoi(cmp.Or(m[1], "16"))
+	} else if strings.Contains(clientLine, "ud_pingpong") {
+		comma = ":"
+	}
+	const address, gid = `LID 0x0000, QPN 0x[0-9a-f]{6}, PSN 0x[0-9a-f]{6}`, ` GID ::ffff:192\.0\.2\.1\n`
 	const timing = ` in \d+\.\d\d seconds = \d+\.\d\d `
-	form := regexp.MustCompile(fmt.Sprintf(`^  local address:  %s  remote address: %[1]s%d bytes%sMbit/sec\n%d iters%[3]susec/iter\n$`,
-		address, 2*size*iters, timing, iters))
+	form := regexp.MustCompile(fmt.Sprintf(`^((?:  local address:  %s){%d})((?:  remote address: %s){%[2]d})%[4]d bytes%sMbit/sec\n%d iters%[5]susec/iter\n$`,
+		address+comma+gid, qps, address+","+gid, 2*size*iters, timing, iters))
 	c, s := form.FindStringSubmatch(client.wants(0)), form.FindStringSubmatch(server.wants(0))
 	if c == nil || s == nil {
 		t.Fatalf("an end's output does not match %s", form)
 	}
-	if c[1] != s[2] || c[2] != s[1] {
+	same := func(a, b string) bool {
+		pattern := regexp.MustCompile(address)
+		return slices.Equal(pattern.FindAllString(a, -1), pattern.FindAllString(b, -1))
+	}
+	if !same(c[1], s[2]) || !same(c[2], s[1]) {
 		t.Error("the ends disagree on their addresses")
+	}
+}
+
+func TestOtherPingpongsOppositeStock(t *testing.T) {
+	cases := []struct {
+		line string
+		size int
+	}{
+		{"uc_pingpong -r 4", 4096}, {"ud_pingpong -r 4 -e", 1024}, {"srq_pingpong -q 3 -r 8 -e", 4096},
+		{"uc_pingpong -e -m 4096", 1}, {"uc_pingpong -e", 65536}, {"ud_pingpong", 1}, {"ud_pingpong -l 2", 4096},
+		{"srq_pingpong", 1}, {"srq_pingpong -q 1 -r 4", 65536}, {"srq_pingpong -q 255 -e", 64},
+	}
+	for _, c := range cases[:rig.Count(3, len(cases))] {
+		stock, iters := "ibv_"+c.line+" -g 1 -c", rig.Count(12, 300)
+		t.Run(c.line+" as client", func(t *testing.T) { checkPingpong(t, stock, "pureverbs "+stock, c.size, iters) })
+		t.Run(c.line+" as server", func(t *testing.T) { checkPingpong(t, "pureverbs "+stock, stock, c.size, iters) })
 	}
 }
 
@@ -77,6 +108,19 @@ func TestPingpongMismatch(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestPingpongLostDatagram(t *testing.T) {
+	// The datagram is for a QP of another transport, which drops it.
+	server, client := startPair(t, "pureverbs ibv_uc_pingpong -e --timeout 0", "pureverbs ibv_ud_pingpong -e --timeout 3s")
+	client.wants(1, "after 0 of 1000 iterations", "a message was lost")
+	server.signal(os.Interrupt)
+	server.wants(1, "interrupt")
+}
+
+func TestPingpongBeyondTheDevice(t *testing.T) {
+	startTool(t, ourPingpong+"-t").wants(1, "no completion timestamps", "leave out -t")
+	startTool(t, "pureverbs ibv_ud_pingpong -s 4097").wants(1, "the port's MTU, 4096")
 }
 
 func TestPingpongStalledPeer(t *testing.T) {

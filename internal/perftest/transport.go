@@ -1,0 +1,75 @@
+package perftest
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// qkey is that of perftest's UD QPs.
+const qkey = 0x11111111
+
+// settleTransport holds -c and --use-srq to perftest's rules.
+func (o *Options) settleTransport() error {
+	transports := []uverbs.QPType{uverbs.RC, uverbs.UC, uverbs.UD}
+	i := slices.IndexFunc(transports, func(t uverbs.QPType) bool { return t.String() == o.Connection })
+	if i < 0 {
+		return fmt.Errorf("-c (--connection) is %q, and must be RC, UC or UD", o.Connection)
+	}
+	o.transport = transports[i]
+	// Nothing holds an unreliable sender back, so each message gets a receive beforehand.
+	if o.lossy() && !o.timed() && o.RxDepth == usualRxDepth {
+		o.RxDepth = min(o.Iters, lossyRxDepth)
+	}
+	switch {
+	case o.transport == uverbs.UD && o.Verb != Send:
+		return errors.New("-c UD is for the send tools: a datagram cannot touch the peer's memory")
+	case o.transport == uverbs.UC && o.Fetches():
+		return errors.New("-c UC is for the write and send tools: reads and atomics need RC")
+	case o.lossy() && o.CM:
+		return fmt.Errorf("-R (--rdma_cm) connects only RC: leave out -R or -c %v", o.transport)
+	case o.SRQ && o.RxDepth < o.QPs:
+		return fmt.Errorf("--use-srq needs a receive for each QP: -r and -n must be at least -q (--qp), %d", o.QPs)
+	}
+	return nil
+}
+
+// lossy reports whether a message may vanish, with no error at either end.
+func (o *Options) lossy() bool { return o.transport != uverbs.RC }
+
+// checkDatagram fails if the size that was asked for is more than the MTU allows.
+func (o *Options) checkDatagram() error {
+	if o.transport == uverbs.UD && o.Size > o.MTU && o.SizeGiven && !o.AllSizes {
+		return fmt.Errorf("-s (--size) is %d, and a datagram holds at most the MTU, %d", o.Size, o.MTU)
+	}
+	return nil
+}
+
+// fitDatagram settles the size, once the ends agree on the MTU.
+func (o *Options) fitDatagram() error {
+	err := o.checkDatagram()
+	if o.transport == uverbs.UD {
+		o.Size = min(o.Size, o.MTU)
+	}
+	return err
+}
+
+// lead is the room before a lane's shared buffer. It ends with a datagram's header, so
+// that the message itself starts a cache line.
+func (o *Options) lead() int {
+	if o.transport == uverbs.UD {
+		return cacheLine
+	}
+	return 0
+}
+
+// lost is the error of a pass that waits for messages which will not come.
+func (p *pass) lost() error {
+	what := "a message was lost"
+	if p.receives() && !p.Latency && !p.timed() {
+		what = fmt.Sprintf("%d of %d messages were lost", int64(p.Iters*p.QPs)-p.arrived.Load(), p.Iters*p.QPs)
+	}
+	return fmt.Errorf("%s, and %v never sends again: the network dropped packets, the receives (-r) ran out, or the peer has another -c, -s or -n", what, p.transport)
+}
