@@ -123,10 +123,10 @@ func (c *Context) Close() error {
 	c.life.Lock()
 	defer c.life.Unlock()
 	var err error
-	switch c.ended { //nolint:errorlint // these very values
-	case ErrRemoved:
+	switch {
+	case errors.Is(c.ended, ErrRemoved):
 		err = c.freeAbandoned()
-	case nil:
+	case c.ended == nil:
 		c.stopEvents()
 		for _, o := range c.inCloseOrder() {
 			err = errors.Join(err, o.destroy(true))
