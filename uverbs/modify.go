@@ -17,7 +17,8 @@ import (
 //	to RTS   SendPSN, ReadDepth, AckTimeout, Retries, RNRRetries
 //
 // UC leaves out the depths, timers and retries. UD needs Port, PKeyIndex and QKey to
-// Init, and SendPSN to RTS.
+// Init, and SendPSN to RTS. After a failed send, a card leaves either in SQE: call
+// [QP.Query], and then move it back to RTS.
 //
 // A transition that does not exist fails with [ErrQPState]. A missing or stray
 // attribute fails with [ErrInvalid], and is named. Moving to Error flushes every
