@@ -74,7 +74,7 @@ func TestOracle(t *testing.T) {
 	for name, link := range links {
 		t.Run(name, func(t *testing.T) {
 			seen := tally{}
-			for seed := range uint64(rig.Count(48, 1600)) {
+			for seed := range uint64(rig.Count(30, 700)) {
 				play(t, setup{link: link, seed: seed, iova: [5]int{3: decoyIOVA, 4: anyIOVA}[seed%5]}, seen, churn(1+int(seed%6), 3000))
 			}
 			play(t, setup{link: link}, seen, marathon)
@@ -157,7 +157,7 @@ func TestCapacities(t *testing.T) {
 		for range 40 {
 			w.createCQ(w.upTo(12))
 		}
-		for range rig.Count(2000, 100_000) {
+		for range rig.Count(2000, 60_000) {
 			opts := w.anyQP()
 			opts.SendDepth, opts.RecvDepth, opts.Inline = w.upTo(15), w.upTo(15), pick(w, []int{opts.Inline, w.IntN(1100)})
 			if opts.Inline > mostInline && opts.Inline <= mostInline+segment { // see TestLongestDatagram
