@@ -73,6 +73,11 @@ func New(dev *uverbs.Context, opts Options) (*End, error) {
 	if opts.Type == uverbs.UD {
 		e.header = uverbs.HeaderSize
 	}
+	// The buffers come first, so that they outlast the QPs. A stock client's surplus
+	// messages would otherwise be refused while the device closes, and fail it.
+	if err := e.allocate(pd); err != nil {
+		return nil, err
+	}
 	e.cq, err = dev.CreateCQ(uverbs.CQOptions{Size: opts.RxDepth + opts.QPs, Timestamps: opts.Timestamps})
 	if errors.Is(err, errors.ErrUnsupported) {
 		return nil, fmt.Errorf("%w; leave out -t", err)
@@ -96,9 +101,6 @@ func New(dev *uverbs.Context, opts Options) (*End, error) {
 	}
 	if !opts.SRQ {
 		e.receives = e.lanes[0].qp.RQ()
-	}
-	if err := e.allocate(pd); err != nil {
-		return nil, err
 	}
 	return e, nil
 }

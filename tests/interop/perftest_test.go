@@ -43,7 +43,8 @@ func resultRows(t *testing.T, stdout string) (rows [][]float64) {
 	for _, line := range regexp.MustCompile(`(?m)^ \d+ .*$`).FindAllString(stdout, -1) {
 		var row []float64
 		for word := range strings.FieldsSeq(line) {
-			n, err := strconv.ParseFloat(word, 64)
+			// On a busy host the stock tool may fail to measure its clock, and print inf and -nan.
+			n, err := strconv.ParseFloat(strings.Replace(word, "-nan", "nan", 1), 64)
 			rig.OK(t, err)
 			row = append(row, n)
 		}

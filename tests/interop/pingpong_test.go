@@ -34,15 +34,15 @@ func checkPingpong(t *testing.T, serverLine, clientLine string, size, iters int)
 	}
 	const address, gid = `LID 0x0000, QPN 0x[0-9a-f]{6}, PSN 0x[0-9a-f]{6}`, ` GID ::ffff:192\.0\.2\.1\n`
 	const timing = ` in \d+\.\d\d seconds = \d+\.\d\d `
-	form := regexp.MustCompile(fmt.Sprintf(`^((?:  local address:  %s){%d})((?:  remote address: %s){%[2]d})%[4]d bytes%sMbit/sec\n%d iters%[5]susec/iter\n$`,
-		address+comma+gid, qps, address+","+gid, 2*size*iters, timing, iters))
+	form := regexp.MustCompile(fmt.Sprintf(`^((?:  local address:  %s)+)((?:  remote address: %s)+)%d bytes%sMbit/sec\n%d iters%[4]susec/iter\n$`,
+		address+comma+gid, address+","+gid, 2*size*iters, timing, iters))
 	c, s := form.FindStringSubmatch(client.wants(0)), form.FindStringSubmatch(server.wants(0))
 	if c == nil || s == nil {
 		t.Fatalf("an end's output does not match %s", form)
 	}
 	same := func(a, b string) bool {
 		pattern := regexp.MustCompile(address)
-		return slices.Equal(pattern.FindAllString(a, -1), pattern.FindAllString(b, -1))
+		return strings.Count(a, "\n") == qps && slices.Equal(pattern.FindAllString(a, -1), pattern.FindAllString(b, -1))
 	}
 	if !same(c[1], s[2]) || !same(c[2], s[1]) {
 		t.Error("the ends disagree on their addresses")
