@@ -146,10 +146,13 @@ func (c *Context) stopEvents() {
 }
 
 // inCloseOrder lists the objects, each before those that it depends on. Those are
-// older, except what a window is bound to.
+// older, except that a window holds on to its QP, and a QP may still be using any MR.
 func (c *Context) inCloseOrder() []*object {
 	rank := func(o *object) uint64 {
-		if _, ok := o.owner.(*MW); ok {
+		switch o.owner.(type) {
+		case *MW:
+			return o.id + 2*c.lastID
+		case *QP:
 			return o.id + c.lastID
 		}
 		return o.id

@@ -25,7 +25,8 @@ func KindOf(op provider.Opcode) Kind { return Kind(op) << 8 }
 // head is QPN<<32 | Kind, and data is Imm<<32 | Len.
 func SetWC(wc *provider.WC, id, head, data uint64) {
 	w := (*[unsafe.Sizeof(*wc) / 8]uint64)(unsafe.Pointer(wc))
-	w[0], w[1], w[2], *(*[2]uint64)(w[3:]) = id, head, data, [2]uint64{}
+	w[0], w[1], w[2] = id, head, data
+	clear(w[3:])
 }
 
 // A Slot remembers a posted request for its completion.

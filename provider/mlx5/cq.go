@@ -21,6 +21,7 @@ const (
 type CQ struct {
 	gate   gate.Gate
 	ring   unsafe.Pointer
+	end    *cqe // the last of the ring
 	mask   uint32
 	shift  uint32 // log2 of the ring's size
 	next   uint32 // the count of CQEs consumed
@@ -39,10 +40,11 @@ func (d *device) CreateCQ(spec *driver.CQSpec, create driver.Command) (driver.CQ
 	size := powerOfTwo(spec.Size + 1)
 	c := &CQ{dev: d, timestamps: spec.Timestamps, mask: size - 1, shift: uint32(bits.TrailingZeros32(size))}
 	var err error
-	if c.memory, c.record, err = allocRing(size * cqeSize); err != nil {
+	if c.memory, c.record, err = d.allocRing(size * cqeSize); err != nil {
 		return nil, err
 	}
 	c.ring = unsafe.Pointer(&c.memory[0])
+	c.end = c.at(c.mask)
 	for i := range size {
 		c.at(i).last = cqeInvalid << 24
 	}
@@ -53,7 +55,7 @@ func (d *device) CreateCQ(spec *driver.CQSpec, create driver.Command) (driver.CQ
 	}
 	var resp abi.Mlx5CreateCQResp
 	if err := create(abi.Bytes(&request), abi.Bytes(&resp)); err != nil {
-		return nil, pinFailed(err, c.memory)
+		return nil, d.pinFailed(err, c.memory, c.record)
 	}
 	c.cqn = resp.Cqn
 	c.gate.Init()
@@ -135,8 +137,8 @@ func (c *CQ) Leave(r driver.Remains) { c.remains = r }
 
 // Free is part of the control path.
 func (c *CQ) Free() {
-	_ = mmio.Free(c.memory) // fails only for memory that is not a mapping
-	c.ring, c.record, c.memory = nil, nil, nil
+	c.dev.freeRing(c.memory, c.record)
+	c.ring, c.end, c.record, c.memory = nil, nil, nil, nil
 	c.dev.mu.Lock()
 	defer c.dev.mu.Unlock()
 	delete(c.dev.cqs, c)

@@ -12,13 +12,11 @@ import (
 	"os"
 	"sync"
 	"sync/atomic"
-	"unsafe"
 
 	"github.com/pureverbs/pureverbs/abi"
 	"github.com/pureverbs/pureverbs/internal/cause"
 	"github.com/pureverbs/pureverbs/internal/driver"
 	"github.com/pureverbs/pureverbs/internal/kernel"
-	"github.com/pureverbs/pureverbs/internal/pages"
 	"github.com/pureverbs/pureverbs/mmio"
 )
 
@@ -34,9 +32,10 @@ type device struct {
 	card    abi.Mlx5AllocUcontextResp
 	scatter bool // the default for scatter to CQE
 
-	mu   sync.Mutex
-	uars uars
-	cqs  map[*CQ]struct{}
+	mu      sync.Mutex
+	uars    uars
+	records records
+	cqs     map[*CQ]struct{}
 }
 
 // Open starts a context on file by running getContext.
@@ -80,31 +79,10 @@ func (d *device) Free() {
 	for _, page := range d.uars.pages {
 		_ = d.file.Unmap(page) // fails only for memory that is not a mapping
 	}
-}
-
-// A record is a doorbell record: two counters that the card reads from memory.
-// It has a cache line to itself, after the ring that it counts.
-type record [2]uint32
-
-const maxCacheLine = 128
-
-// allocRing returns memory for size bytes of rings, and their record.
-func allocRing(size uint32) ([]byte, *record, error) {
-	end := alignUp(size, maxCacheLine)
-	memory, err := mmio.Alloc(int(end) + maxCacheLine)
-	if err != nil {
-		return nil, nil, fmt.Errorf("allocate a ring of %d bytes: %w", size, err)
+	for _, page := range d.records.pages {
+		_ = mmio.Free(page)
 	}
-	return memory, (*record)(unsafe.Pointer(&memory[end])), nil
 }
-
-// pinFailed adds the likely fix to the kernel's refusal to pin a ring.
-func pinFailed(err error, memory []byte) error {
-	_ = mmio.Free(memory)
-	return pages.ExplainPin(err, len(memory))
-}
-
-func (r *record) address() uint64 { return mmio.Address(abi.Bytes(r)) }
 
 func alignUp(n, unit uint32) uint32 { return (n + unit - 1) &^ (unit - 1) }
 

@@ -2,6 +2,7 @@ package mlx5
 
 import (
 	"encoding/binary"
+	"unsafe"
 
 	"github.com/pureverbs/pureverbs/internal/driver"
 	"github.com/pureverbs/pureverbs/internal/ib"
@@ -11,22 +12,21 @@ import (
 
 // Poll moves completions into wcs, and returns their count.
 //
-// It serves good sends and plain receives, which need no call, so that every
-// value stays in a register. Whatever follows is left to drain.
+// It serves good sends and plain receives up to the ring's end. That needs no call, so
+// every value stays in a register. Whatever follows is left to drain.
 //
 //go:nosplit
 func (c *CQ) Poll(wcs []provider.WC) (int, error) {
 	if !c.gate.Enter() {
 		return c.drain(wcs, 0)
 	}
-	n, next := 0, c.next
-	if c.at(next).stale(c.owner) {
+	n, e := 0, c.at(c.next)
+	if e.stale(c.owner) {
 		c.gate.Leave()
 		return 0, nil
 	}
-	for ; n < len(wcs); n, next = n+1, next+1 {
-		e := c.at(next)
-		kind := e.kind(c.lap(next))
+	for ; n < len(wcs); n++ {
+		kind := e.kind(c.owner >> 24)
 		if kind&^cqeRecv != cqeSent {
 			if ours(kind) {
 				return c.drain(wcs, n)
@@ -41,17 +41,21 @@ func (c *CQ) Poll(wcs []provider.WC) (int, error) {
 		}
 		if kind == cqeSent {
 			slot := q.send.Slots.At(e.position())
-			driver.SetWC(&wcs[n], slot.ID, uint64(q.qpn)<<32|uint64(slot.Kind), uint64(e.fetched(slot.Kind)))
+			driver.SetWC(&wcs[n], slot.ID, q.wcQPN|uint64(slot.Kind), uint64(e.fetched(slot.Kind)))
 			q.send.Retire(slot.Next)
 		} else {
 			tail := q.recv.Tail()
-			driver.SetWC(&wcs[n], q.recv.Slots.At(tail).ID, uint64(q.qpn)<<32|uint64(driver.Recv), uint64(be32(e.length)))
+			driver.SetWC(&wcs[n], q.recv.Slots.At(tail).ID, q.wcQPN|uint64(driver.Recv), uint64(be32(e.length)))
 			q.recv.Retire(tail + 1)
 		}
+		if e == c.end {
+			return c.drain(wcs, n+1)
+		}
+		e = (*cqe)(unsafe.Add(unsafe.Pointer(e), cqeSize))
 	}
-	if n != 0 {
-		c.consume(next)
-	}
+	// The run has not passed the ring's end, so the owner bit stays.
+	c.next += uint32(n)
+	mmio.StoreRelease(&c.record[consumed], be32(c.next&0xffffff))
 	c.gate.Leave()
 	return n, nil
 }
@@ -125,7 +129,7 @@ func (q *QP) completeSend(wc *provider.WC, e *cqe, kind uint32) {
 		status = q.dev.scatterCQE(e, length, q.send.PD, q.sendRing, first, end)
 	}
 	if status == provider.Success {
-		driver.SetWC(wc, slot.ID, uint64(q.qpn)<<32|uint64(slot.Kind), uint64(length))
+		driver.SetWC(wc, slot.ID, q.wcQPN|uint64(slot.Kind), uint64(length))
 	} else {
 		slot.Fail(wc, q.qpn, status, vendor)
 	}
@@ -159,7 +163,7 @@ func (q *QP) completeRecv(wc *provider.WC, e *cqe, kind uint32) {
 	}
 	if status != provider.Success {
 		slot.Fail(wc, q.qpn, status, vendor)
-	} else if driver.SetWC(wc, slot.ID, uint64(q.qpn)<<32|uint64(what), uint64(imm)<<32|uint64(length)); q.send.Type == ib.UD {
+	} else if driver.SetWC(wc, slot.ID, q.wcQPN|uint64(what), uint64(imm)<<32|uint64(length)); q.send.Type == ib.UD {
 		e.sender(wc)
 	}
 	if q.srq != nil {

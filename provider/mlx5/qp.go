@@ -24,6 +24,7 @@ type QP struct {
 	rung     cursor // and where it was at the last doorbell
 	last     uint32 // the position of the last WQE, in segments
 	qpn      uint32
+	wcQPN    uint64 // qpn, in its place in a word of driver.SetWC
 	register register
 	// quick is cursor-rung for the WQE that Submit rings by itself: one block, if
 	// BlueFlame can take it with no more ado, and otherwise a value that never is.
@@ -54,7 +55,7 @@ func (d *device) CreateQP(spec *driver.QPSpec, create driver.Command) (driver.QP
 			return nil, err
 		}
 	}
-	if q.memory, q.record, err = allocRing(recvSize + sendSize); err != nil {
+	if q.memory, q.record, err = d.allocRing(recvSize + sendSize); err != nil {
 		return nil, err
 	}
 	q.sendRing = newRing(q.memory[recvSize:][:sendSize])
@@ -72,9 +73,9 @@ func (d *device) CreateQP(spec *driver.QPSpec, create driver.Command) (driver.QP
 	spec.Caps.Inline = caps.Inline
 	if err := create(abi.Bytes(&request), abi.Bytes(new(abi.Mlx5CreateQPResp))); err != nil {
 		q.unlist()
-		return nil, pinFailed(err, q.memory)
+		return nil, d.pinFailed(err, q.memory, q.record)
 	}
-	q.qpn, spec.Caps = spec.QPN, caps
+	q.qpn, q.wcQPN, spec.Caps = spec.QPN, uint64(spec.QPN)<<32, caps
 	q.send.InitSend(spec, sendSize/blockSize)
 	q.recv.InitRecv(spec, max(caps.RecvDepth, 1))
 	if q.srq == nil && spec.Type != ib.UD && !spec.SendCQ.(*CQ).timestamps && !spec.RecvCQ.(*CQ).timestamps {
@@ -149,7 +150,7 @@ func (q *QP) Rewind() {
 // Free is part of the control path.
 func (q *QP) Free() {
 	q.unlist()
-	_ = mmio.Free(q.memory) // fails only for memory that is not a mapping
+	q.dev.freeRing(q.memory, q.record)
 	q.sendRing, q.recvRing, q.record, q.memory = ring{}, ring{}, nil, nil
 }
 

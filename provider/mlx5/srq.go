@@ -23,23 +23,24 @@ type SRQ struct {
 	posted uint32
 	record *record
 	memory []byte
+	dev    *device
 }
 
 func (d *device) CreateSRQ(spec *driver.SRQSpec, create driver.Command) (driver.SRQ, error) {
 	if most := uint32(d.card.MaxRQDescSz)/segmentSize - 1; spec.SGEs > most {
 		return nil, cause.Newf(driver.ErrLimit, "SGEs is %d, and the limit is %d", spec.SGEs, most)
 	}
-	s, count := &SRQ{stride: powerOfTwo(spec.SGEs + 1)}, powerOfTwo(spec.Depth+1)
+	s, count := &SRQ{dev: d, stride: powerOfTwo(spec.SGEs + 1)}, powerOfTwo(spec.Depth+1)
 	size := count * s.stride * segmentSize
 	var err error
-	if s.memory, s.record, err = allocRing(size); err != nil {
+	if s.memory, s.record, err = d.allocRing(size); err != nil {
 		return nil, err
 	}
 	s.ring = newRing(s.memory[:size])
 	spec.Depth, spec.SGEs = count-1, s.stride-1
 	request := abi.Mlx5CreateSRQ{BufAddr: mmio.Address(s.memory), DBAddr: s.record.address()}
 	if err := create(abi.Bytes(&request), abi.Bytes(new(abi.Mlx5CreateSRQResp))); err != nil {
-		return nil, pinFailed(err, s.memory)
+		return nil, d.pinFailed(err, s.memory, s.record)
 	}
 	spec.Depth, spec.SGEs = count-1, s.stride-1 // whatever the kernel answered
 	s.shared.Init(spec.PD, spec.SGEs, count)
@@ -79,6 +80,6 @@ func (*SRQ) Grow(driver.Command) (uint32, error) {
 
 // Free is part of the control path.
 func (s *SRQ) Free() {
-	_ = mmio.Free(s.memory) // fails only for memory that is not a mapping
+	s.dev.freeRing(s.memory, s.record)
 	s.ring, s.record, s.memory = ring{}, nil, nil
 }
