@@ -20,6 +20,7 @@ import (
 
 // commands makes the subcommands, each of which has a file of its own.
 var commands = slices.Concat([]func(*app) *cobra.Command{
+	abiCommand,
 	asyncwatchCommand,
 	demoCommand,
 	devicesCommand,
@@ -27,6 +28,7 @@ var commands = slices.Concat([]func(*app) *cobra.Command{
 	doctorCommand,
 	rpingCommand,
 	showGIDsCommand,
+	traceCommand,
 }, pingpongCommands(), perftestCommands())
 
 const (
