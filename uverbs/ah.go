@@ -31,7 +31,7 @@ func (pd *PD) CreateAH(path Path) (*AH, error) {
 		err = c.driver.CreateAH(&spec, &ah.route, func(in, out []byte) error {
 			request := abi.CreateAH{UserHandle: ah.id, PDHandle: pd.handle, Attr: spec.Attr}
 			var resp abi.CreateAHResp
-			err := c.file.Ioctl(c.write(abi.IB_USER_VERBS_CMD_CREATE_AH, abi.Bytes(&request), abi.Bytes(&resp)).DriverData(in, out))
+			err := c.file.Ioctl(c.NewWrite(abi.IB_USER_VERBS_CMD_CREATE_AH, abi.Bytes(&request), abi.Bytes(&resp)).DriverData(in, out))
 			ah.inKernel, ah.handle = err == nil, resp.AHHandle
 			return err
 		})

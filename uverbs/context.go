@@ -92,7 +92,7 @@ func (c *Context) open() (err error) {
 	var vectors uint32
 	var support uint64
 	c.driver, err = openProvider(info, c.file, func(in, out []byte) error {
-		return c.file.Ioctl(c.command(abi.UVERBS_OBJECT_DEVICE, abi.UVERBS_METHOD_GET_CONTEXT).
+		return c.file.Ioctl(c.NewCommand(abi.UVERBS_OBJECT_DEVICE, abi.UVERBS_METHOD_GET_CONTEXT).
 			Out(abi.UVERBS_ATTR_GET_CONTEXT_NUM_COMP_VECTORS, abi.Bytes(&vectors)).
 			Out(abi.UVERBS_ATTR_GET_CONTEXT_CORE_SUPPORT, abi.Bytes(&support)).
 			DriverData(in, out))
@@ -105,7 +105,7 @@ func (c *Context) open() (err error) {
 	}
 	c.limits.CompVectors = int(vectors)
 
-	alloc := c.command(abi.UVERBS_OBJECT_ASYNC_EVENT, abi.UVERBS_METHOD_ASYNC_EVENT_ALLOC).Handle(abi.UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE, 0)
+	alloc := c.NewCommand(abi.UVERBS_OBJECT_ASYNC_EVENT, abi.UVERBS_METHOD_ASYNC_EVENT_ALLOC).Handle(abi.UVERBS_ATTR_ASYNC_EVENT_ALLOC_FD_HANDLE, 0)
 	if err := c.file.Ioctl(alloc); err != nil {
 		return err
 	}
@@ -179,14 +179,4 @@ func (c *Context) fail(op string, err error) error {
 		return nil
 	}
 	return &OpError{op, c.device.Name, err}
-}
-
-// command starts a native method.
-func (c *Context) command(object, method uint16) *abi.Command {
-	return abi.NewCommand(c.device.info.DriverID, object, method)
-}
-
-// write starts a command for which the kernel has no native method.
-func (c *Context) write(op uint32, request, response []byte) *abi.Command {
-	return abi.NewWrite(c.device.info.DriverID, op, request, response)
 }

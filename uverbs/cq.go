@@ -66,7 +66,7 @@ func (c *Context) CreateCQ(opts CQOptions) (*CQ, error) {
 			return lacks("completion timestamps")
 		}
 		var channel abi.CreateCompChannelResp
-		err = c.file.Ioctl(c.write(abi.IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, abi.Bytes(new(abi.CreateCompChannel)), abi.Bytes(&channel)))
+		err = c.file.Ioctl(c.NewWrite(abi.IB_USER_VERBS_CMD_CREATE_COMP_CHANNEL, abi.Bytes(new(abi.CreateCompChannel)), abi.Bytes(&channel)))
 		if err != nil {
 			return hint(err, syscall.EMFILE, "each CQ holds a descriptor; raise ulimit -n, or share CQs")
 		}
@@ -91,7 +91,7 @@ func (cq *CQ) build(opts CQOptions, channel uint32) (err error) {
 	cq.driver, err = c.driver.CreateCQ(&spec, func(in, out []byte) error {
 		var size uint32
 		vector := uint32(opts.Vector)
-		create := c.command(abi.UVERBS_OBJECT_CQ, abi.UVERBS_METHOD_CQ_CREATE).
+		create := c.NewCommand(abi.UVERBS_OBJECT_CQ, abi.UVERBS_METHOD_CQ_CREATE).
 			Handle(abi.UVERBS_ATTR_CREATE_CQ_HANDLE, 0).
 			Out(abi.UVERBS_ATTR_CREATE_CQ_RESP_CQE, abi.Bytes(&size)).
 			In(abi.UVERBS_ATTR_CREATE_CQ_CQE, abi.Bytes(&spec.Size)).

@@ -78,7 +78,7 @@ func (c *Context) gidTable(room uintptr) ([]abi.GIDEntry, error) {
 	table := make([]abi.GIDEntry, room)
 	size := unsafe.Sizeof(table[0])
 	var count uint64
-	err := c.file.Ioctl(c.command(abi.UVERBS_OBJECT_DEVICE, abi.UVERBS_METHOD_QUERY_GID_TABLE).
+	err := c.file.Ioctl(c.NewCommand(abi.UVERBS_OBJECT_DEVICE, abi.UVERBS_METHOD_QUERY_GID_TABLE).
 		Const(abi.UVERBS_ATTR_QUERY_GID_TABLE_ENTRY_SIZE, uint64(size)).
 		Out(abi.UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, unsafe.Slice((*byte)(unsafe.Pointer(&table[0])), room*size)).
 		Out(abi.UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, abi.Bytes(&count)))

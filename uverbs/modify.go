@@ -48,7 +48,7 @@ func (qp *QP) Query() (attr QPAttr, err error) {
 func (qp *QP) query() (QPAttr, error) {
 	request := abi.QueryQP{QPHandle: qp.handle, AttrMask: uint32(knownAttrs)}
 	var resp abi.QueryQPResp
-	if err := qp.ctx.file.Ioctl(qp.ctx.write(abi.IB_USER_VERBS_CMD_QUERY_QP, abi.Bytes(&request), abi.Bytes(&resp))); err != nil {
+	if err := qp.ctx.file.Ioctl(qp.ctx.NewWrite(abi.IB_USER_VERBS_CMD_QUERY_QP, abi.Bytes(&request), abi.Bytes(&resp))); err != nil {
 		return QPAttr{}, err
 	}
 	qp.state = QPState(resp.QPState)
@@ -82,7 +82,7 @@ func (qp *QP) modify(attr *QPAttr, mask QPMask) error {
 		defer recv.Gate.Resume()
 	}
 	err = qp.driver.Modify(uint8(to), func(in, out []byte) error {
-		return c.file.Ioctl(c.write(abi.IB_USER_VERBS_CMD_MODIFY_QP, abi.Bytes(&request), nil).DriverData(in, out))
+		return c.file.Ioctl(c.NewWrite(abi.IB_USER_VERBS_CMD_MODIFY_QP, abi.Bytes(&request), nil).DriverData(in, out))
 	})
 	if err != nil {
 		return qp.explain(err, attr, mask)

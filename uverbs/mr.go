@@ -117,7 +117,7 @@ func (pd *PD) register(block pages.Block, iova *uint64, access Access) (*MR, err
 	err := c.create(opRegister, &mr.object, mr, []*object{&pd.object}, func() error {
 		request := abi.RegMR{Start: mmio.Address(memory), Length: uint64(len(memory)), HcaVa: r.IOVA, PDHandle: pd.handle, AccessFlags: uint32(access)}
 		var resp abi.RegMRResp
-		if err := c.file.Ioctl(c.write(abi.IB_USER_VERBS_CMD_REG_MR, abi.Bytes(&request), abi.Bytes(&resp))); err != nil {
+		if err := c.file.Ioctl(c.NewWrite(abi.IB_USER_VERBS_CMD_REG_MR, abi.Bytes(&request), abi.Bytes(&resp))); err != nil {
 			return hint(pages.ExplainPin(err, len(memory)), syscall.EFAULT,
 				"the memory is not mapped or cannot be pinned, as when it is read-only or belongs to a file on disk")
 		}

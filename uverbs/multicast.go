@@ -67,5 +67,5 @@ func (qp *QP) detach(g group) error {
 }
 
 func (qp *QP) tell(command uint32, g group) error {
-	return qp.ctx.file.Ioctl(qp.ctx.write(command, abi.Bytes(&abi.AttachMcast{GID: g.gid, QPHandle: qp.handle, Mlid: g.lid}), nil))
+	return qp.ctx.file.Ioctl(qp.ctx.NewWrite(command, abi.Bytes(&abi.AttachMcast{GID: g.gid, QPHandle: qp.handle, Mlid: g.lid}), nil))
 }

@@ -49,7 +49,7 @@ func (pd *PD) AllocMW(kind MWType) (*MW, error) {
 			return lacks("memory windows of type 2")
 		}
 		var resp abi.AllocMWResp
-		if err := c.file.Ioctl(c.write(abi.IB_USER_VERBS_CMD_ALLOC_MW, abi.Bytes(&abi.AllocMW{PDHandle: pd.handle, MWType: uint8(kind)}), abi.Bytes(&resp))); err != nil {
+		if err := c.file.Ioctl(c.NewWrite(abi.IB_USER_VERBS_CMD_ALLOC_MW, abi.Bytes(&abi.AllocMW{PDHandle: pd.handle, MWType: uint8(kind)}), abi.Bytes(&resp))); err != nil {
 			return err
 		}
 		mw.handle, mw.window.Type1 = resp.MWHandle, kind == MWType1

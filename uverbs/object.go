@@ -153,7 +153,7 @@ func (o *object) destroy(force bool) error {
 // events to acknowledge, which we have no need for: an event names its object by
 // an id that is never reused.
 func (o *object) destroyKernel(object, method uint16, response []byte) error {
-	err := o.ctx.file.Ioctl(o.ctx.command(object, method).Handle(0, o.handle).Out(1, response))
+	err := o.ctx.file.Ioctl(o.ctx.NewCommand(object, method).Handle(0, o.handle).Out(1, response))
 	if errors.Is(err, syscall.EIO) { // the device is gone, and the object with it
 		return nil
 	}

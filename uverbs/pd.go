@@ -24,7 +24,7 @@ func (c *Context) AllocPD() (*PD, error) {
 	}
 	err := c.create("allocate PD", &pd.object, pd, nil, func() error {
 		var resp abi.AllocPDResp
-		err := c.file.Ioctl(c.write(abi.IB_USER_VERBS_CMD_ALLOC_PD, abi.Bytes(new(abi.AllocPD)), abi.Bytes(&resp)).
+		err := c.file.Ioctl(c.NewWrite(abi.IB_USER_VERBS_CMD_ALLOC_PD, abi.Bytes(new(abi.AllocPD)), abi.Bytes(&resp)).
 			DriverData(nil, c.driver.Reply(abi.IB_USER_VERBS_CMD_ALLOC_PD)))
 		pd.handle = resp.PDHandle
 		return err

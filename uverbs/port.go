@@ -99,7 +99,7 @@ func (c *Context) queryPort(port int) (PortAttr, error) {
 		return PortAttr{}, err
 	}
 	var resp abi.QueryPortRespEx
-	err := c.file.Ioctl(c.command(abi.UVERBS_OBJECT_DEVICE, abi.UVERBS_METHOD_QUERY_PORT).
+	err := c.file.Ioctl(c.NewCommand(abi.UVERBS_OBJECT_DEVICE, abi.UVERBS_METHOD_QUERY_PORT).
 		Const(abi.UVERBS_ATTR_QUERY_PORT_PORT_NUM, uint64(port)).
 		Out(abi.UVERBS_ATTR_QUERY_PORT_RESP, abi.Bytes(&resp)))
 	if err != nil {

@@ -83,7 +83,7 @@ func (qp *QP) build() (err error) {
 	}
 	created := false
 	qp.driver, err = c.driver.CreateQP(&spec, func(in, out []byte) error {
-		create := c.command(abi.UVERBS_OBJECT_QP, abi.UVERBS_METHOD_QP_CREATE).
+		create := c.NewCommand(abi.UVERBS_OBJECT_QP, abi.UVERBS_METHOD_QP_CREATE).
 			Handle(abi.UVERBS_ATTR_CREATE_QP_HANDLE, 0).
 			Handle(abi.UVERBS_ATTR_CREATE_QP_PD_HANDLE, qp.pd.handle).
 			Handle(abi.UVERBS_ATTR_CREATE_QP_SEND_CQ_HANDLE, opts.SendCQ.handle).

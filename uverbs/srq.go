@@ -67,7 +67,7 @@ func (pd *PD) CreateSRQ(opts SRQOptions) (*SRQ, error) {
 func (s *SRQ) build() (err error) {
 	c, spec, created := s.ctx, &s.spec, false
 	s.driver, err = c.driver.CreateSRQ(spec, func(in, out []byte) error {
-		create := c.command(abi.UVERBS_OBJECT_SRQ, abi.UVERBS_METHOD_SRQ_CREATE).
+		create := c.NewCommand(abi.UVERBS_OBJECT_SRQ, abi.UVERBS_METHOD_SRQ_CREATE).
 			Handle(abi.UVERBS_ATTR_CREATE_SRQ_HANDLE, 0).
 			Handle(abi.UVERBS_ATTR_CREATE_SRQ_PD_HANDLE, s.pd.handle).
 			Const(abi.UVERBS_ATTR_CREATE_SRQ_TYPE, abi.IB_UVERBS_SRQT_BASIC).
@@ -134,14 +134,14 @@ func (s *SRQ) Grow(depth int) error {
 
 func (s *SRQ) modify(request abi.ModifySRQ, in, out []byte) error {
 	request.SRQHandle = s.handle
-	return s.ctx.file.Ioctl(s.ctx.write(abi.IB_USER_VERBS_CMD_MODIFY_SRQ, abi.Bytes(&request), nil).DriverData(in, out))
+	return s.ctx.file.Ioctl(s.ctx.NewWrite(abi.IB_USER_VERBS_CMD_MODIFY_SRQ, abi.Bytes(&request), nil).DriverData(in, out))
 }
 
 // Query returns the SRQ's capacities, and its limit as the device has it.
 func (s *SRQ) Query() (attr SRQAttr, err error) {
 	err = s.do("query SRQ", func() error {
 		var resp abi.QuerySRQResp
-		err := s.ctx.file.Ioctl(s.ctx.write(abi.IB_USER_VERBS_CMD_QUERY_SRQ, abi.Bytes(&abi.QuerySRQ{SRQHandle: s.handle}), abi.Bytes(&resp)))
+		err := s.ctx.file.Ioctl(s.ctx.NewWrite(abi.IB_USER_VERBS_CMD_QUERY_SRQ, abi.Bytes(&abi.QuerySRQ{SRQHandle: s.handle}), abi.Bytes(&resp)))
 		attr = SRQAttr{int(s.spec.Depth), int(s.spec.SGEs), int(resp.SRQLimit)}
 		return err
 	})
