@@ -34,6 +34,9 @@ var guestModules = []string{
 	"dummy", "veth", "virtio_net", "sch_netem",
 }
 
+// spareModules are not loaded. A guest has their files, as Debian ships them, in /run/lab/modules.
+var spareModules = []string{"mlx5_ib"}
+
 // The files of a prepared kernel.
 const (
 	imageFile   = "kernel"
@@ -49,7 +52,7 @@ func prepareKernel(ctx context.Context, series string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	key := sha256.Sum256(fmt.Append(nil, recipe, guestModules))
+	key := sha256.Sum256(fmt.Append(nil, recipe, guestModules, spareModules))
 	dir := filepath.Join(cache, fmt.Sprintf("%s-%x", series, key[:6]))
 
 	lock, err := lockFile(ctx, dir+".lock")
@@ -116,7 +119,7 @@ func buildKernel(ctx context.Context, series, work, out string) error {
 	if _, err := output(commandIn(ctx, work, "dpkg-deb", "-x", debs[0], tree)); err != nil {
 		return err
 	}
-	modules, err := packModules(ctx, tree, guestModules)
+	modules, err := packModules(ctx, tree, guestModules, spareModules)
 	if err != nil {
 		return fmt.Errorf("%s: %w", name, err)
 	}

@@ -17,8 +17,9 @@ import (
 )
 
 // packModules archives the named modules of an unpacked kernel package, with
-// all that they depend on, under names that sort in load order.
-func packModules(ctx context.Context, tree string, names []string) ([]byte, error) {
+// all that they depend on, under names that sort in load order. The spare ones
+// go in as they are.
+func packModules(ctx context.Context, tree string, names, spare []string) ([]byte, error) {
 	paths := map[string]string{}
 	present := map[string]bool{} // built in, or already packed
 	err := filepath.WalkDir(tree, func(path string, d fs.DirEntry, err error) error {
@@ -72,6 +73,14 @@ func packModules(ctx context.Context, tree string, names []string) ([]byte, erro
 	}
 	if err := pack(names); err != nil {
 		return nil, err
+	}
+	a.dir(wire.SpareDir)
+	for _, name := range spare {
+		image, err := os.ReadFile(paths[name])
+		if err != nil {
+			return nil, fmt.Errorf("module %s: %w", name, err)
+		}
+		a.file(wire.SpareDir+"/"+filepath.Base(paths[name]), image)
 	}
 	return a.finish(), nil
 }

@@ -18,6 +18,7 @@ import (
 const (
 	binShare = "/run/lab/share" // the host's Bin
 	binDir   = "/run/lab/bin"   // its copy in memory, first on PATH
+	spareDir = "/run/lab/modules"
 )
 
 func boot() error {
@@ -92,6 +93,9 @@ func switchRoot(setup wire.Setup) error {
 		if err := unix.Mount(m.source, m.target, m.kind, m.flags, m.data); err != nil {
 			return fmt.Errorf("mount %s on %s: %w", m.source, m.target, err)
 		}
+	}
+	if err := os.CopyFS(root+spareDir, os.DirFS("/"+wire.SpareDir)); err != nil {
+		return err
 	}
 	if err := os.Chdir(root); err != nil {
 		return err

@@ -14,6 +14,7 @@ const Version = 1
 const (
 	SetupFile = "setup.json"
 	ModuleDir = "modules" // loaded in the order of their names
+	SpareDir  = "spare"   // modules that are not loaded, for tests to read
 
 	HostTag = "host"
 	JobTag  = "job"
