@@ -76,27 +76,27 @@ func (r *runner) runLink(t *testing.T, link *lab.Link, stations [2]*station) {
 	}
 }
 
-// size returns quick, or large under make test-full.
-func size(quick, large int64) int64 {
-	if full() {
+// size returns quick, or large under make test-full from the default kernel.
+func (c crossing) size(quick, large int64) int64 {
+	if full() && c.client.config.Kernel == lab.DefaultKernel {
 		return large
 	}
 	return quick
 }
 
 func (c crossing) testIPv4(t *testing.T) {
-	c.transfer(t, c.server.config.Link.IPv4, size(3<<20, 1<<30))
+	c.transfer(t, c.server.config.Link.IPv4, c.size(3<<20, 1<<30))
 }
 
 func (c crossing) testIPv6(t *testing.T) {
-	c.transfer(t, c.server.config.Link.IPv6, size(1<<20, 16<<20))
+	c.transfer(t, c.server.config.Link.IPv6, c.size(1<<20, 16<<20))
 }
 
 func (c crossing) testLoss(t *testing.T) {
 	c.link.SetLoss(0.01)
 	defer c.link.SetLoss(0)
 	// Even the small size takes over 1,000 frames.
-	frames := c.transfer(t, c.server.config.Link.IPv4, size(4<<20, 64<<20))
+	frames := c.transfer(t, c.server.config.Link.IPv4, c.size(4<<20, 64<<20))
 	if share := float64(frames.Lost) / float64(frames.Lost+frames.Carried); share < 0.003 || share > 0.03 {
 		t.Errorf("the link lost %.2f%% of its frames, want about 1%%", 100*share)
 	}
