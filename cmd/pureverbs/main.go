@@ -52,6 +52,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 type app struct {
 	stdout *output
 	stderr io.Writer
+	status int // to exit with if there is no error; trace passes on its command's
 
 	// Only host.go uses these.
 	host, simulated *uverbs.Host
@@ -59,7 +60,7 @@ type app struct {
 }
 
 func newApp(host *uverbs.Host, stdout, stderr io.Writer) *app {
-	return &app{host: host, stdout: &output{w: stdout}, stderr: stderr}
+	return &app{host: host, stdout: &output{w: stdout}, stderr: stderr, status: exitOK}
 }
 
 func (a *app) run(ctx context.Context, args []string) int {
@@ -88,7 +89,7 @@ func (a *app) run(ctx context.Context, args []string) int {
 
 	cmd, err := execute(ctx, root, args)
 	if err = errors.Join(err, a.stdout.err); err == nil {
-		return exitOK
+		return a.status
 	}
 	fmt.Fprintf(a.stderr, "%s: %s\n", cmd.CommandPath(), escapeLines(err.Error()))
 	if a.stdout.err == nil && (!parsed || errors.As(err, new(usageError))) {
