@@ -29,6 +29,7 @@ type Command struct {
 		attrs  [maxAttrs]Attr
 	}
 	buffers  [maxAttrs][]byte
+	kinds    [maxAttrs]AttrKind
 	overflow bool
 }
 
@@ -47,14 +48,14 @@ func NewWrite(driver, op uint32, request, response []byte) *Command {
 	return c.Const(UVERBS_ATTR_WRITE_CMD, uint64(op)).In(UVERBS_ATTR_CORE_IN, request).Out(UVERBS_ATTR_CORE_OUT, response)
 }
 
-func (c *Command) add(id uint16, length int, data uint64, buffer []byte) *Command {
+func (c *Command) add(kind AttrKind, id uint16, length int, data uint64, buffer []byte) *Command {
 	h := &c.wire.header
 	if h.NumAttrs == maxAttrs || length > 0xffff {
 		c.overflow = true
 		return c
 	}
 	c.wire.attrs[h.NumAttrs] = Attr{AttrID: id, Len: uint16(length), Flags: UVERBS_ATTR_F_MANDATORY, Data: data}
-	c.buffers[h.NumAttrs] = buffer
+	c.buffers[h.NumAttrs], c.kinds[h.NumAttrs] = buffer, kind
 	h.NumAttrs++
 	h.Length += uint16(attrSize)
 	return c
@@ -64,30 +65,32 @@ func (c *Command) add(id uint16, length int, data uint64, buffer []byte) *Comman
 // that from b during the call. An empty b adds nothing.
 func (c *Command) In(id uint16, b []byte) *Command {
 	if len(b) == 0 || len(b) > inlineSize {
-		return c.Out(id, b) // both travel as a pointer
+		return c.pointer(KindIn, id, b)
 	}
 	var data uint64
 	copy(Bytes(&data), b)
-	return c.add(id, len(b), data, nil)
+	return c.add(KindIn, id, len(b), data, nil)
 }
 
 // Out adds an output, which the kernel writes to b. An empty b adds nothing.
-func (c *Command) Out(id uint16, b []byte) *Command {
+func (c *Command) Out(id uint16, b []byte) *Command { return c.pointer(KindOut, id, b) }
+
+func (c *Command) pointer(kind AttrKind, id uint16, b []byte) *Command {
 	if len(b) == 0 {
 		return c
 	}
-	return c.add(id, len(b), uint64(uintptr(unsafe.Pointer(&b[0]))), b)
+	return c.add(kind, id, len(b), uint64(uintptr(unsafe.Pointer(&b[0]))), b)
 }
 
 // Const adds a constant. Those are 8 bytes long, whatever their type in C.
 func (c *Command) Const(id uint16, value uint64) *Command {
-	return c.add(id, inlineSize, value, nil)
+	return c.add(KindConst, id, inlineSize, value, nil)
 }
 
 // Handle adds the handle of an object, or a file descriptor. For one that the
 // method creates, pass 0 and call [Command.Created] afterwards.
 func (c *Command) Handle(id uint16, handle uint32) *Command {
-	return c.add(id, 0, uint64(handle), nil)
+	return c.add(KindHandle, id, 0, uint64(handle), nil)
 }
 
 // DriverData adds the driver's own request and response. Either may be nil.

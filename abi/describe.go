@@ -1,7 +1,10 @@
 package abi
 
 import (
+	"errors"
+	"fmt"
 	"log/slog"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -33,12 +36,12 @@ type Capture struct {
 	// as far as it was captured. They may be nil, and may return too few bytes.
 	ReadBefore, ReadAfter func(address uint64, length int) []byte
 
-	Errno    syscall.Errno // Linux's number; 0 for success
+	Errno    syscall.Errno // 0 for success
 	Duration time.Duration
 }
 
 // A Description is a command in words. It holds no payload, and shares no
-// memory with the command. All its text is printable ASCII.
+// memory with the command. Its names and values are printable ASCII.
 type Description struct {
 	// Object and Method are names from [Methods], [Writes] or [CMCommands], or
 	// else numbers. An INVOKE_WRITE is named by the command inside it.
@@ -61,13 +64,37 @@ type Field struct {
 // What is unknown or truncated appears in hex, but rdma_cm's private data only
 // ever as its length.
 func (c Capture) Describe() Description {
-	return Description{Errno: c.Errno, Duration: c.Duration}
+	d := decoder{index: tables(), Capture: c}
+	switch c.Channel {
+	case Ioctl:
+		d.ioctl()
+	case Write:
+		d.write()
+	case CM:
+		d.cm()
+	default:
+		d.object, d.method = unknown, unknown
+	}
+	return Description{d.object, d.method, d.fields, c.Errno, c.Duration}
 }
 
 // Describe decodes a command that this process has sent, as [Capture.Describe]
 // does. err is the result; one that wraps no [syscall.Errno] appears as EIO.
 func (c *Command) Describe(err error, took time.Duration) Description {
-	return Description{Duration: took}
+	var errno syscall.Errno
+	if err != nil && !errors.As(err, &errno) {
+		errno = syscall.EIO
+	}
+	read := func(address uint64, length int) []byte {
+		for i, b := range c.buffers {
+			if c.wire.attrs[i].Data == address && len(b) >= length {
+				return b[:length]
+			}
+		}
+		return nil
+	}
+	wire := Bytes(&c.wire)[:c.wire.header.Length]
+	return Capture{Before: wire, After: wire, ReadBefore: read, ReadAfter: read, Errno: errno, Duration: took}.Describe()
 }
 
 // String returns one line, such as
@@ -75,15 +102,49 @@ func (c *Command) Describe(err error, took time.Duration) Description {
 //	PD.PD_DESTROY handle=3 -> EBUSY (12µs)
 //
 // A success ends in "-> ok", and a Duration of zero is left out.
-func (d Description) String() string { return d.Object + "." + d.Method }
+func (d Description) String() string {
+	var b strings.Builder
+	b.WriteString(d.Object + "." + d.Method)
+	writeFields(&b, " ", d.Attrs)
+	b.WriteString(" -> " + d.Result())
+	if d.Duration != 0 {
+		fmt.Fprintf(&b, " (%v)", d.Duration)
+	}
+	return b.String()
+}
+
+func writeFields(b *strings.Builder, separator string, fields []Field) {
+	for _, f := range fields {
+		b.WriteString(separator + f.Name + "=" + f.Value)
+		if f.Value == "" {
+			b.WriteByte('{')
+			writeFields(b, "", f.Fields)
+			b.WriteByte('}')
+		}
+		separator = " "
+	}
+}
 
 // Result returns "ok", or the name of the errno, such as "EINVAL".
-func (d Description) Result() string { return "ok" }
+func (d Description) Result() string {
+	if d.Errno == 0 {
+		return "ok"
+	}
+	return errnoName(d.Errno)
+}
 
 // LogValue returns a group of object, method, attrs, result and duration.
-func (d Description) LogValue() slog.Value { return slog.StringValue(d.String()) }
+func (d Description) LogValue() slog.Value {
+	return slog.GroupValue(slog.String("object", d.Object), slog.String("method", d.Method), logGroup("attrs", d.Attrs),
+		slog.String("result", d.Result()), slog.Duration("duration", d.Duration))
+}
 
-// Check compares the command with its entry in [Methods] or [Writes], and names
-// the first attribute that is missing, repeated, or of the wrong kind or
-// length. It returns nil for a method or attribute that the table lacks.
-func (c *Command) Check() error { return nil }
+func logGroup(name string, fields []Field) slog.Attr {
+	attrs := make([]slog.Attr, len(fields))
+	for i, f := range fields {
+		if attrs[i] = slog.String(f.Name, f.Value); f.Value == "" {
+			attrs[i] = logGroup(f.Name, f.Fields)
+		}
+	}
+	return slog.GroupAttrs(name, attrs...)
+}

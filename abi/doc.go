@@ -7,6 +7,10 @@
 // is left out. A union of integers goes by its first member, and any other
 // union is an array of bytes.
 //
+// [Methods], [Writes], [CMCommands], [Layouts] and [Constants] are the same
+// facts as data. [Capture.Describe] uses them to put a command into words, and
+// [Command.Check] to say what is wrong with one.
+//
 // Programs that move data need only package uverbs.
 package abi
 

@@ -8,26 +8,9 @@ import (
 	"testing"
 )
 
-type constant struct {
-	name  string
-	value uint64
-}
-
-type member struct {
-	name         string
-	offset, size uintptr
-}
-
-// A layout is what the Go compiler made of one C type.
-type layout struct {
-	cType   string
-	size    uintptr
-	members []member
-}
-
 // askCompiler has the C compiler assert the layouts and constants against the
 // uapi headers, and returns its complaints.
-func askCompiler(t *testing.T, layouts []layout, constants []constant) string {
+func askCompiler(t *testing.T, layouts []Layout, constants []Constant) string {
 	t.Helper()
 	if runtime.GOOS != "linux" {
 		t.Skip("the uapi headers are Linux's")
@@ -41,14 +24,18 @@ func askCompiler(t *testing.T, layouts []layout, constants []constant) string {
 		fmt.Fprintf(&c, "_Static_assert(%s == %dull, \"%[1]s is %[2]d in Go\");\n", expression, want)
 	}
 	for _, l := range layouts {
-		assert("sizeof("+l.cType+")", uint64(l.size))
-		for _, m := range l.members {
-			assert(fmt.Sprintf("offsetof(%s, %s)", l.cType, m.name), uint64(m.offset))
-			assert(fmt.Sprintf("sizeof(((%s *)0)->%s)", l.cType, m.name), uint64(m.size))
+		cType := "struct " + l.CName
+		if tag, path, ok := strings.Cut(l.CName, "."); ok {
+			cType = fmt.Sprintf("__typeof__(((struct %s *)0)->%s)", tag, path)
+		}
+		assert("sizeof("+cType+")", uint64(l.Size))
+		for _, m := range l.Fields {
+			assert(fmt.Sprintf("offsetof(%s, %s)", cType, m.CName), uint64(m.Offset))
+			assert(fmt.Sprintf("sizeof(((%s *)0)->%s)", cType, m.CName), uint64(m.Size))
 		}
 	}
 	for _, k := range constants {
-		assert(k.name, k.value)
+		assert(k.CName, k.Value)
 	}
 	cc := exec.Command("gcc", "-fsyntax-only", "-xc", "-")
 	cc.Stdin = strings.NewReader(c.String())
@@ -60,6 +47,7 @@ func askCompiler(t *testing.T, layouts []layout, constants []constant) string {
 }
 
 func TestCompilerAgrees(t *testing.T) {
+	layouts, constants := Layouts(), Constants()
 	if out := askCompiler(t, layouts, constants); out != "" {
 		t.Error(out)
 	}
@@ -67,8 +55,8 @@ func TestCompilerAgrees(t *testing.T) {
 }
 
 func TestCompilerNoticesAMovedField(t *testing.T) {
-	moved := layout{"struct ib_uverbs_sge", 16, []member{{"lkey", 8, 4}}}
-	if out := askCompiler(t, []layout{moved}, nil); !strings.Contains(out, "lkey) is 8 in Go") {
+	moved := Layout{"ib_uverbs_sge", 16, []Member{{"lkey", 8, 4}}}
+	if out := askCompiler(t, []Layout{moved}, nil); !strings.Contains(out, "lkey) is 8 in Go") {
 		t.Errorf("the compiler said %q", out)
 	}
 }

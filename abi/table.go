@@ -1,5 +1,7 @@
 package abi
 
+import "slices"
+
 // A Method is a native method of the uverbs ioctl. Names in this table are the
 // kernel's, less the prefix that their kind shares.
 type Method struct {
@@ -20,7 +22,7 @@ type AttrSpec struct {
 	Destroys  bool // the method destroys the object that it names
 	Mandatory bool // the method fails without it
 	Min, Max  int  // its length in bytes
-	Extends   bool // an input may be longer than Max, if the rest is zero
+	Extends   bool // it may be longer than Max; the rest of an input must be zero
 
 	// Holds names what is in it: the CName of a [Layout], a set of constants
 	// such as "qp_type", or for a handle the object's name. It may be empty.
@@ -90,19 +92,55 @@ type Constant struct {
 	Macro bool // it is a #define, so debug information such as BTF lacks it
 }
 
-// Methods returns the native methods of the core and of mlx5, ordered by
-// driver, object and id. Like the other tables, it is built on each call and
-// belongs to the caller.
-func Methods() []Method { return nil }
+// A structure is a Layout, with what the decoder needs to read it. The tables
+// of structures and constants are static data, which costs nothing at start-up.
+type structure struct {
+	name    string
+	size    uintptr
+	members []member
+}
 
-// Writes returns the write commands of uverbs, the plain ones first.
-func Writes() []WriteCommand { return nil }
-
-// CMCommands returns the commands of rdma_cm.
-func CMCommands() []WriteCommand { return nil }
+type member struct {
+	name         string
+	offset, size uintptr
+	form         string // a structure's name, or how to print it: see index.scalar
+}
 
 // Layouts returns the layout of every kernel struct in this package.
-func Layouts() []Layout { return nil }
+func Layouts() []Layout {
+	layouts := make([]Layout, len(structures))
+	for i, s := range structures {
+		layouts[i] = Layout{CName: s.name, Size: int(s.size)}
+		for _, m := range s.members {
+			layouts[i].Fields = append(layouts[i].Fields, Member{m.name, int(m.offset), int(m.size)})
+		}
+	}
+	return layouts
+}
 
 // Constants returns every kernel constant in this package.
-func Constants() []Constant { return nil }
+func Constants() []Constant { return slices.Clone(constants) }
+
+// structNamed returns the structure of that name; the zero one if there is none.
+func structNamed(name string) structure {
+	if i := slices.IndexFunc(structures, func(s structure) bool { return s.name == name }); i >= 0 {
+		return structures[i]
+	}
+	return structure{}
+}
+
+// member returns the member of that name; the zero one if there is none.
+func (s structure) member(name string) member {
+	if i := slices.IndexFunc(s.members, func(m member) bool { return m.name == name }); i >= 0 {
+		return s.members[i]
+	}
+	return member{}
+}
+
+// in returns the member's part of b; nil if b ends too soon.
+func (m member) in(b []byte) []byte {
+	if m.offset+m.size > uintptr(len(b)) {
+		return nil
+	}
+	return b[m.offset : m.offset+m.size]
+}

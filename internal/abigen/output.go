@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"debug/dwarf"
 	"fmt"
 	"strings"
@@ -17,18 +18,19 @@ func (o *output) files() map[string]string {
 	return map[string]string{
 		"zconst.go": o.consts.String(),
 		"ztypes.go": o.types.String(),
-		"ztable_test.go": fmt.Sprintf("import \"unsafe\"\n\nvar headers = %#v\n\nvar constants = []constant{\n%s}\n\nvar layouts = []layout{\n%s}\n",
-			headers, &o.constTable, &o.layoutTable),
+		"ztable.go": fmt.Sprintf("import \"unsafe\"\n\nvar constants = []Constant{\n%s}\n\nvar structures = []structure{\n%s}\n",
+			&o.constTable, &o.layoutTable),
+		"zheaders_test.go": fmt.Sprintf("var headers = %#v\n", headers),
 	}
 }
 
 func (o *output) enum(t *dwarf.EnumType) {
 	var body strings.Builder
 	for _, v := range t.Val {
-		name := strings.TrimPrefix(v.Name, macroPrefix)
+		name, macro := strings.CutPrefix(v.Name, macroPrefix)
 		if wantConst.MatchString(name) && !skipConst.MatchString(name) {
 			fmt.Fprintf(&body, "%s = %#x\n", name, v.Val)
-			fmt.Fprintf(&o.constTable, "{%q, %[1]s},\n", name)
+			fmt.Fprintf(&o.constTable, "{%q, %[1]s, %t},\n", name, macro)
 		}
 	}
 	if body.Len() == 0 {
@@ -50,12 +52,12 @@ func (o *output) named(t *dwarf.StructType) string {
 	}
 	if !o.done[name] {
 		o.done[name] = true
-		o.emit(t, name, "struct "+t.StructName, "struct "+t.StructName)
+		o.emit(t, name, t.StructName, "struct "+t.StructName)
 	}
 	return name
 }
 
-// emit writes t as the Go type name. cType is how C code can spell it.
+// emit writes t as the Go type name. cType is its tag in C, or the path to it.
 func (o *output) emit(t *dwarf.StructType, name, cType, what string) {
 	var body, fields strings.Builder
 	end := int64(0)
@@ -80,11 +82,45 @@ func (o *output) emit(t *dwarf.StructType, name, cType, what string) {
 			body.WriteString(" // big-endian")
 		}
 		body.WriteByte('\n')
-		fmt.Fprintf(&fields, "{%q, unsafe.Offsetof(%s{}.%s), unsafe.Sizeof(%[2]s{}.%[3]s)},\n", cName, name, field)
+		fmt.Fprintf(&fields, "{%q, unsafe.Offsetof(%s{}.%s), unsafe.Sizeof(%[2]s{}.%[3]s), %[4]q},\n",
+			cName, name, field, form(f.Type, cType+"."+cName))
 	}
 	pad(t.ByteSize)
 	fmt.Fprintf(&o.types, "// %s is %s.\ntype %[1]s struct {\n%[3]s}\n\n", name, what, &body)
 	fmt.Fprintf(&o.layoutTable, "{%q, unsafe.Sizeof(%s{}), []member{\n%s}},\n", cType, name, &fields)
+}
+
+// form tells abi's decoder how to read the member at path: as the struct that
+// it names, as one of that package's forms, or as an unsigned integer.
+func form(typ dwarf.Type, path string) string {
+	switch t := typ.(type) {
+	case *dwarf.TypedefType:
+		if strings.HasPrefix(t.Name, "__be") {
+			return "big-endian"
+		}
+		return form(t.Type, path)
+	case *dwarf.IntType:
+		return "signed"
+	case *dwarf.ArrayType:
+		if _, ok := t.Type.(*dwarf.StructType); ok {
+			return form(t.Type, path)
+		}
+		return "bytes"
+	case *dwarf.StructType:
+		switch {
+		case t.Kind == "union":
+			if _, integer := t.Field[0].Type.(*dwarf.TypedefType); integer {
+				return form(t.Field[0].Type, path)
+			}
+			return "bytes"
+		case t.StructName == "in6_addr":
+			return "gid"
+		case t.StructName == "sockaddr_in6", strings.HasSuffix(t.StructName, "sockaddr_storage"):
+			return "sockaddr"
+		}
+		return cmp.Or(t.StructName, path)
+	}
+	return ""
 }
 
 // goType spells the type of the member at path in the C type parent. A type
@@ -108,7 +144,7 @@ func (o *output) goType(typ dwarf.Type, name, parent, path string) string {
 		case t.StructName != "":
 			return o.named(t)
 		}
-		o.emit(t, name, fmt.Sprintf("__typeof__(((%s *)0)->%s)", parent, path), fmt.Sprintf("member %s of %s", path, parent))
+		o.emit(t, name, parent+"."+path, fmt.Sprintf("member %s of struct %s", path, parent))
 		return name
 	}
 	panic(fmt.Sprintf("no Go type for %s in %s", typ, parent))
