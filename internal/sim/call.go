@@ -8,45 +8,6 @@ import (
 	"github.com/pureverbs/pureverbs/mmio"
 )
 
-// A method is a native method: the attributes that it knows, and its handler.
-type method struct {
-	attrs specs
-	run   func(*call) error
-}
-
-type specs map[uint16]spec
-
-// A spec is what a method demands of an attribute.
-type spec struct {
-	kind     kind
-	min, max int
-	optional bool
-	extends  bool // an input may be longer than max, if the rest is zero
-}
-
-type kind uint8
-
-const (
-	handle kind = iota // or a descriptor
-	input
-	output
-)
-
-const anyLength = 0xffff
-
-func in(size int) spec  { return spec{kind: input, min: size, max: size} }
-func out(size int) spec { return spec{kind: output, min: size, max: size} }
-
-func (s spec) opt() spec          { s.optional = true; return s }
-func (s spec) upTo(size int) spec { s.max = size; return s }
-func (s spec) extensible() spec   { s.extends = true; return s }
-
-func (s specs) withDriverData() specs {
-	s[abi.UVERBS_ATTR_UHW_IN] = in(0).upTo(anyLength).opt()
-	s[abi.UVERBS_ATTR_UHW_OUT] = out(0).upTo(anyLength).opt()
-	return s
-}
-
 // A call is a command whose attributes have been checked against its method's.
 type call struct {
 	*file
@@ -59,25 +20,25 @@ func (f *file) dispatch(decoded *abi.Call) error {
 		return syscall.EINVAL
 	}
 	id := methodID{h.ObjectID, h.MethodID}
-	m, ok := methods[id]
+	run, ok := handlers[id]
 	if !ok {
 		return syscall.EPROTONOSUPPORT
 	}
-	c := &call{f, map[uint16]*abi.Attr{}}
+	c, known := &call{f, map[uint16]*abi.Attr{}}, kernelRules().attrs[id]
 	for i := range decoded.Attrs {
-		if err := c.take(&decoded.Attrs[i], m.attrs); err != nil {
+		if err := c.take(&decoded.Attrs[i], known); err != nil {
 			return err
 		}
 	}
-	for id, s := range m.attrs {
-		if !s.optional && !c.has(id) {
+	for id, s := range known {
+		if s.Mandatory && !c.has(id) {
 			return syscall.EINVAL
 		}
 	}
 	if f.hasContext == (id == methodID{abi.UVERBS_OBJECT_DEVICE, abi.UVERBS_METHOD_GET_CONTEXT}) {
 		return syscall.EINVAL // the context comes first, and once
 	}
-	if err := m.run(c); err != nil {
+	if err := run(c); err != nil {
 		return err
 	}
 	decoded.Reply()
@@ -92,16 +53,16 @@ func (c *call) take(a *abi.Attr, known specs) error {
 		return syscall.EPROTONOSUPPORT
 	case !ok:
 		return nil
-	case c.has(a.AttrID), a.AttrData != [2]byte{}, length < s.min, length > s.max && !s.extends:
+	case c.has(a.AttrID), a.AttrData != [2]byte{}, length < s.Min, length > s.Max && !s.Extends:
 		return syscall.EINVAL
 	}
 	c.attrs[a.AttrID] = a
-	if _, inline := a.Inline(); s.kind == output || !inline {
+	if _, inline := a.Inline(); s.Kind == abi.KindOut || !inline {
 		if !readable(a.Data, uint64(length)) {
 			return syscall.EFAULT
 		}
 	}
-	if length > s.max && !zero(c.input(a.AttrID)[s.max:]) {
+	if s.Kind != abi.KindOut && length > s.Max && !zero(c.input(a.AttrID)[s.Max:]) {
 		return syscall.EOPNOTSUPP
 	}
 	return nil

@@ -120,15 +120,20 @@ func (f *cmFile) Write(command uint32, request, response []byte) error {
 	f.changed.L.Lock()
 	defer f.changed.L.Unlock()
 	run := cmCommands[command]
+	w, known := kernelRules().cm[uint64(command)]
 	switch {
 	case f.closed:
 		return os.ErrClosed
 	case f.dead:
 		return syscall.EIO
-	case command > abi.RDMA_USER_CM_CMD_JOIN_MCAST:
+	case !known:
 		return syscall.EINVAL
 	case run == nil:
 		return syscall.ENOSYS
+	case len(response) < w.MinResponse:
+		return syscall.ENOSPC
+	case len(request) < w.MinRequest:
+		return syscall.EINVAL
 	}
 	return run(f, request, response)
 }

@@ -35,9 +35,6 @@ var cmCommands = map[uint32]cmCommand{
 // onID makes a command whose request is a T that names an ID.
 func onID[T any](number func(*T) uint32, run func(*cmID, *T, []byte) error) cmCommand {
 	return func(f *cmFile, request, response []byte) error {
-		if len(request) < sizeOf[T]() {
-			return syscall.EINVAL
-		}
 		r, _ := decode[T](request)
 		n := uint64(number(&r))
 		if n >= uint64(len(f.ids)) || f.ids[n] == nil || f.ids[n].hidden {
@@ -50,10 +47,6 @@ func onID[T any](number func(*T) uint32, run func(*cmID, *T, []byte) error) cmCo
 func (f *cmFile) createID(request, response []byte) error {
 	r, _ := decode[abi.CMCreateID](request)
 	switch {
-	case len(response) < sizeOf[abi.CMCreateIDResp]():
-		return syscall.ENOSPC
-	case len(request) < sizeOf[abi.CMCreateID]():
-		return syscall.EINVAL
 	case r.Ps == abi.RDMA_PS_TCP:
 		r.QPType = ib.RC
 	case r.Ps == abi.RDMA_PS_UDP:
@@ -68,9 +61,6 @@ func (f *cmFile) createID(request, response []byte) error {
 }
 
 func (id *cmID) destroyCommand(_ *abi.CMDestroyID, response []byte) error {
-	if len(response) < sizeOf[abi.CMDestroyIDResp]() {
-		return syscall.ENOSPC
-	}
 	id.destroy()
 	copy(response, abi.Bytes(&abi.CMDestroyIDResp{EventsReported: id.reported}))
 	return nil
@@ -113,12 +103,8 @@ func (id *cmID) setOption(r *abi.CMSetOption, _ []byte) error {
 }
 
 func (id *cmID) query(r *abi.CMQuery, response []byte) error {
-	const oldSize = 272 // before the device's index was added
-	switch {
-	case r.Option != abi.RDMA_USER_CM_QUERY_ADDR:
+	if r.Option != abi.RDMA_USER_CM_QUERY_ADDR {
 		return syscall.ENOSYS
-	case len(response) < oldSize:
-		return syscall.ENOSPC
 	}
 	var resp abi.CMQueryAddrResp
 	resp.SrcSize, resp.DstSize = putSockaddr(resp.SrcAddr[:], id.src), putSockaddr(resp.DstAddr[:], id.dst)

@@ -154,8 +154,6 @@ func (id *cmID) initQPAttr(r *abi.CMInitQPAttr, response []byte) error {
 	const initial = ib.State | ib.Access | ib.PKeyIndex | ib.Port
 	a, c := abi.QPAttr{QPState: r.QPState}, id.conn
 	switch {
-	case len(response) < sizeOf[abi.QPAttr]():
-		return syscall.ENOSPC
 	case r.QPState > ib.Error, !id.onDevice:
 		return syscall.EINVAL
 	case id.qpType == ib.UD: // whichever state was asked for

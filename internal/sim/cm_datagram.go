@@ -84,8 +84,6 @@ func (id *cmID) joinGroup(r *abi.CMJoinMcast, response []byte) error {
 	s, _ := decode[abi.SockaddrIn6](r.Addr[:sizeOf[abi.SockaddrIn6]()])
 	addr, err := parseSockaddr(&s)
 	switch {
-	case len(response) < sizeOf[abi.CMCreateIDResp]():
-		return syscall.ENOSPC
 	case err != nil, r.AddrSize != putSockaddr(make([]byte, len(r.Addr)), addr), r.JoinFlags >= abi.RDMA_MC_JOIN_FLAG_RESERVED,
 		!id.onDevice, id.state != idBound && id.state != idResolved, id.qpType != ib.UD:
 		return syscall.EINVAL
@@ -115,12 +113,7 @@ func (id *cmID) groupPath(group netip.Addr) abi.AHAttr {
 
 func (f *cmFile) leaveGroup(request, response []byte) error {
 	r, _ := decode[abi.CMDestroyID](request)
-	switch {
-	case len(response) < sizeOf[abi.CMDestroyIDResp]():
-		return syscall.ENOSPC
-	case len(request) < sizeOf[abi.CMDestroyID]():
-		return syscall.EINVAL
-	case uint64(r.ID) >= uint64(len(f.groups)) || f.groups[r.ID] == nil:
+	if uint64(r.ID) >= uint64(len(f.groups)) || f.groups[r.ID] == nil {
 		return syscall.ENOENT
 	}
 	f.groups[r.ID] = nil

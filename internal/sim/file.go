@@ -61,13 +61,9 @@ func lookup[T object](f *file, handle uint64) (o T, err error) {
 }
 
 // destroyMethod is the method that destroys a T. Its handle is attribute id. The
-// next attribute, if response is not 0, takes that many bytes of event counts.
-func destroyMethod[T object](id uint16, response int) method {
-	attrs := specs{id: {kind: handle}}
-	if response > 0 {
-		attrs[id+1] = out(response)
-	}
-	return method{attrs, func(c *call) error {
+// next attribute, if the method has one, takes event counts.
+func destroyMethod[T object](id uint16) func(*call) error {
+	return func(c *call) error {
 		handle := c.value(id)
 		o, err := lookup[T](c.file, handle)
 		if err != nil {
@@ -80,7 +76,7 @@ func destroyMethod[T object](id uint16, response int) method {
 		c.objects[handle], c.free = nil, append(c.free, uint32(handle))
 		c.reply(id+1, nil)
 		return nil
-	}}
+	}
 }
 
 func (f *file) destroyAll() {

@@ -9,6 +9,9 @@ import (
 )
 
 func (c *call) createQP() error {
+	if !c.has(abi.UVERBS_ATTR_CREATE_QP_PD_HANDLE) || !c.has(abi.UVERBS_ATTR_CREATE_QP_SEND_CQ_HANDLE) || !c.has(abi.UVERBS_ATTR_CREATE_QP_RECV_CQ_HANDLE) {
+		return syscall.ENOENT // the method leaves them optional, for kinds of QP that are not modelled
+	}
 	q := &qp{host: c.host, element: c.value(abi.UVERBS_ATTR_CREATE_QP_USER_HANDLE)}
 	var errs [5]error
 	q.pd, errs[0] = lookup[*pd](c.file, c.value(abi.UVERBS_ATTR_CREATE_QP_PD_HANDLE))

@@ -19,6 +19,7 @@ type tap struct {
 	fabric   *sim.Fabric
 	file     kernel.File
 	command  func(*abi.Call)
+	sent     func(*abi.Command, error)
 	doorbell func(register uint64) uint64
 }
 
@@ -37,7 +38,7 @@ func (p *tap) open(t *testing.T) (*uverbs.Context, error) {
 	c, err := (*uverbs.Host)(kernel.NewHandle(p)).Open(sim.DeviceName)
 	if err == nil {
 		t.Cleanup(func() {
-			p.command = nil
+			p.command, p.sent = nil, nil
 			rig.OK(t, c.Close())
 		})
 	}
@@ -64,7 +65,11 @@ func (f tappedFile) Ioctl(command *abi.Command) error {
 		copy(command.Wire(), abi.Bytes(&c.Header))
 		c.Reply()
 	}
-	return f.File.Ioctl(command)
+	err := f.File.Ioctl(command)
+	if f.tap.sent != nil {
+		f.tap.sent(command, err)
+	}
+	return err
 }
 
 func (f tappedFile) Bus() kernel.Bus { return tappedBus{f.File.Bus(), f.tap} }
