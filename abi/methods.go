@@ -93,7 +93,7 @@ func coreMethods() []Method {
 
 // mlx5Methods are those of Linux 6.12. This package has constants for UAR only.
 func mlx5Methods() []Method {
-	const first = driverSpace
+	const first, matchSize = driverSpace, 640
 	var (
 		devx    = object{first, "DEVX"}
 		obj     = object{first + 1, "DEVX_OBJ"}
@@ -140,12 +140,12 @@ func mlx5Methods() []Method {
 		cmdFD.method(first, "DEVX_ASYNC_CMD_FD_ALLOC", fd("handle", cmdFD.name).created()),
 		eventFD.method(first, "DEVX_ASYNC_EVENT_FD_ALLOC", fd("handle", eventFD.name).created(), flags("flags")),
 
-		matcher.create(first, "FLOW_MATCHER_CREATE", in("match_mask", 1).upTo(512), spec("flow_type", KindEnum, 0).upTo(2),
+		matcher.create(first, "FLOW_MATCHER_CREATE", in("match_mask", 1).upTo(matchSize), spec("flow_type", KindEnum, 0).upTo(2),
 			in("match_criteria", 1), flags("flow_flags").opt(), table.opt()),
 		matcher.destroy(first+1, "FLOW_MATCHER_DESTROY"),
 		anchor.create(first, "STEERING_ANCHOR_CREATE", table, in("priority", 2), in("ft_id", 4)),
 		anchor.destroy(first+1, "STEERING_ANCHOR_DESTROY"),
-		flow.create(first, "CREATE_FLOW", in("match_value", 1).upTo(512), handle("dest_qp", "QP").opt(), handle("dest_devx", obj.name).opt(),
+		flow.create(first, "CREATE_FLOW", in("match_value", 1).upTo(matchSize), handle("dest_qp", "QP").opt(), handle("dest_devx", obj.name).opt(),
 			handle("matcher", matcher.name), spec("arr_flow_actions", KindHandles, 4).upTo(8).of(action.name).opt(), in("tag", 4).opt(),
 			spec("arr_counters_devx", KindHandles, 4).of(obj.name).opt(), in("arr_counters_devx_offset", 4).orMore().opt(), flags("flags").opt()),
 		flow.destroy(first+1, "DESTROY_FLOW"),
