@@ -1,0 +1,267 @@
+//go:build lab
+
+package interop
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/cilium/ebpf"
+
+	"github.com/pureverbs/pureverbs/abi"
+	"github.com/pureverbs/pureverbs/internal/trace"
+	"github.com/pureverbs/pureverbs/rdmacm"
+	"github.com/pureverbs/pureverbs/tests/rig"
+	"github.com/pureverbs/pureverbs/uverbs"
+)
+
+// script returns the command line of a shell script, which runs in a directory of its own.
+func script(t *testing.T, text string) (line, dir string) {
+	dir = t.TempDir()
+	rig.OK(t, os.WriteFile(filepath.Join(dir, "script"), []byte("cd "+dir+"\n"+text), 0o644))
+	return "sh -e " + dir + "/script", dir
+}
+
+func readText(t *testing.T, path string) string {
+	b, err := os.ReadFile(path)
+	rig.OK(t, err)
+	return string(b)
+}
+
+// straceCount returns how many calls match, and how many of those strace saw return.
+// One that it saw only start may have been killed before it ran.
+func straceCount(t *testing.T, prefix, call string) (started, returned int) {
+	files, err := filepath.Glob(prefix + ".*")
+	rig.OK(t, err)
+	for _, file := range files {
+		for _, line := range regexp.MustCompile(`(?m)^`+call+`.*`).FindAllString(readText(t, file), -1) {
+			if started++; !strings.HasSuffix(line, "= ?") {
+				returned++
+			}
+		}
+	}
+	return started, returned
+}
+
+// Both tracers watch the same run, because the number of commands depends on timing.
+func TestTraceCommand(t *testing.T) {
+	line, dir := script(t, `
+watch() { strace --seccomp-bpf -ff -y -e trace=ioctl,write -o "$1" "$@" >/dev/null; }
+watch ibv_rc_pingpong -g 1 -e -n 5 -p 18500 &
+until grep -q ':4844 0*:0000 0A' /proc/net/tcp*; do sleep 0.1; done
+watch ibv_rc_pingpong -g 1 -e -n 5 -p 18500 127.0.0.1
+wait $!
+watch rping -s -C 2 -a 192.0.2.1 -p 18501 &
+until rdma resource show cm_id | grep -q 'LISTEN.*:18501'; do sleep 0.1; done
+watch rping -c -C 2 -a 192.0.2.1 -p 18501
+wait $!
+pureverbs ibv_devinfo >/dev/null
+trap 'exit 7' TERM
+echo finished
+while :; do sleep 0.1; done`)
+	tracer := startTool(t, "pureverbs trace --json -o "+dir+"/trace -- "+line)
+	tracer.untilPrinted("finished")
+	toolOutput(t, "tracee register") // no child of the command
+	tracer.signal(syscall.SIGTERM)
+	if stdout := tracer.wants(7); stdout != "finished\n" {
+		t.Errorf("stdout is %q", stdout)
+	}
+
+	counts, states, cm := map[string]int{}, map[string][]string{}, ""
+	named := regexp.MustCompile(`^[A-Z][A-Z_]+\.[A-Z][A-Z_]+$`)
+	for text := range strings.Lines(readText(t, dir+"/trace")) {
+		var c struct {
+			Version                int
+			Type, Process, Channel string
+			abi.Description
+		}
+		rig.OK(t, json.Unmarshal([]byte(text), &c))
+		if c.Version != 1 || c.Type != "command" || !named.MatchString(c.Object+"."+c.Method) || c.Duration <= 0 || c.Process == "tracee" {
+			t.Errorf("unexpected line %s", text)
+		}
+		counts[c.Process+" "+c.Channel]++
+		if m := regexp.MustCompile(`MODIFY_QP.* qp_state=(\w+)`).FindStringSubmatch(c.String()); m != nil {
+			states[c.Process] = append(states[c.Process], m[1])
+		}
+		if c.Channel == "cm" {
+			cm += c.String() + "\n"
+		}
+	}
+	for _, process := range []string{"ibv_rc_pingpong", "rping"} {
+		for channel, call := range map[string]string{
+			"ioctl": `ioctl\(\d+</dev/infiniband/uverbs`, "write": `write\(\d+</dev/infiniband/uverbs`, "cm": `write\(\d+</dev/infiniband/rdma_cm`,
+		} {
+			started, returned := straceCount(t, dir+"/"+process, call)
+			got := counts[process+" "+channel]
+			t.Logf("%s %s: %d commands; strace saw %d start and %d return", process, channel, got, started, returned)
+			if got < returned || got > started || (got == 0) != (channel == "cm" && process != "rping") {
+				t.Errorf("%s %s: the counts are wrong", process, channel)
+			}
+		}
+		for _, state := range []string{"INIT", "RTR", "RTS"} {
+			if !slices.Contains(states[process], state) {
+				t.Errorf("%s: the QP states are %v, without %s", process, states[process], state)
+			}
+		}
+	}
+	for _, want := range []string{"192.0.2.1:18501", "CONNECT_REQUEST", "ESTABLISHED"} {
+		if !strings.Contains(cm, want) {
+			t.Errorf("the CM commands lack %s:\n%s", want, cm)
+		}
+	}
+	if counts["pureverbs ioctl"] == 0 {
+		t.Error("the Go program was not traced")
+	}
+}
+
+func tracerPrograms() (n int) {
+	for id, err := ebpf.ProgramGetNextID(0); err == nil; id, err = ebpf.ProgramGetNextID(id) {
+		if p, err := ebpf.NewProgramFromID(id); err == nil {
+			if info, err := p.Info(); err == nil && info.Name == "pureverbs" {
+				n++
+			}
+			p.Close()
+		}
+	}
+	return n
+}
+
+func TestTraceMachine(t *testing.T) {
+	tracer := startTool(t, "pureverbs trace --failed")
+	tracer.until("started", func() bool { return strings.Contains(tracer.stderr.String(), "Tracing") })
+	tracee := startTool(t, "tracee a\x1b[2J\xff register flush")
+	tracee.wants(0)
+	tracer.untilPrinted("completion")
+	for _, want := range []string{
+		fmt.Sprintf(` a\\x1b\[2J\\xff\[%d\] rxe0 MR.REG_MR .*length=12345 .*access_flags=REMOTE_WRITE -> EINVAL \(`, tracee.cmd.Process.Pid),
+		` completion rxe0 qpn=[1-9]\d* wr_id=0xfeed -> .*WR_FLUSH_ERR`,
+	} {
+		if !regexp.MustCompile(want).MatchString(tracer.stdout.String()) {
+			t.Errorf("no line matches %s", want)
+		}
+	}
+	if strings.Contains(tracer.stdout.String(), "-> ok") {
+		t.Error("--failed kept a success")
+	}
+
+	if tracerPrograms() == 0 {
+		t.Fatal("found none of the running tracer's programs")
+	}
+	tracer.signal(os.Kill)
+	tracer.wants(-1)
+	for deadline := time.Now().Add(toolTimeout); tracerPrograms() > 0; time.Sleep(50 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("%d programs outlive the tracer", tracerPrograms())
+		}
+	}
+}
+
+// The tracer is in a PID namespace, and is stopped while its small buffer overflows.
+func TestTraceProcessWithLosses(t *testing.T) {
+	line, _ := script(t, `
+mkfifo go
+tracee flood 0<>go >progress &
+tracee=$!
+until grep -qs waiting progress; do sleep 0.1; done
+pureverbs trace -p $tracee --buffer 4K --summary --json 2>errors &
+tracer=$!
+trap 'cat errors >&2' EXIT
+until grep -qs Tracing errors; do kill -0 $tracer; sleep 0.1; done
+tracee register
+kill -STOP $tracer
+echo >go
+wait $tracee
+kill -CONT $tracer
+wait $tracer`)
+	tracer := startTool(t, "unshare --pid --kill-child --mount-proc "+line)
+	var summary struct {
+		Lost     int
+		Commands []struct {
+			Method string
+			Count  int
+		}
+	}
+	rig.OK(t, json.Unmarshal([]byte(tracer.wants(0)), &summary))
+	if c := summary.Commands; len(c) != 1 || c[0].Method != "QUERY_PORT" || summary.Lost == 0 || c[0].Count+summary.Lost != 1000 {
+		t.Errorf("got %+v, want 1000 QUERY_PORT of which some are lost", summary)
+	}
+	tracer.wants(0, fmt.Sprintf("%d events were lost", summary.Lost))
+}
+
+// Private data must be gone before any decoder sees the bytes.
+func TestTraceHidesPrivateData(t *testing.T) {
+	tracer, err := trace.Start(trace.Options{PID: os.Getpid(), Buffer: 1 << 20})
+	rig.OK(t, err)
+	defer tracer.Close()
+	secret := func(n int) []byte { return bytes.Repeat([]byte{0xa7}, n) }
+	for _, c := range []struct {
+		qp              uverbs.QPType
+		connect, answer int
+		reject          bool
+	}{{uverbs.RC, 56, 196, false}, {uverbs.RC, 56, 148, true}, {uverbs.UD, 180, 136, false}} {
+		o := rdmacm.Options{QP: uverbs.QPOptions{Type: c.qp}, Params: rdmacm.Params{PrivateData: secret(c.answer)}}
+		if c.reject {
+			o.Prepare = func(*rdmacm.Conn) ([]byte, error) { return secret(c.answer), os.ErrPermission }
+		}
+		l, err := rdmacm.Listen("192.0.2.1:0", o)
+		rig.OK(t, err)
+		o.Prepare, o.Params.PrivateData = nil, secret(c.connect)
+		conn, err := rdmacm.Dial(t.Context(), l.Addr().String(), o)
+		if (err != nil) != c.reject {
+			t.Fatalf("%+v: %v", c, err)
+		} else if err == nil {
+			conn.Close()
+		}
+		l.Close()
+	}
+
+	stopped, stop := context.WithCancel(t.Context())
+	stop()
+	seen := ""
+	rig.OK(t, tracer.Run(stopped, func(e trace.Event) error {
+		if e.Command == nil || e.Command.Channel != abi.CM {
+			return nil
+		}
+		d, captured := e.Command.Describe(), e.Command.Before
+		if d.Method == "GET_EVENT" {
+			var get abi.CMGetEvent
+			copy(abi.Bytes(&get), captured[len(abi.Bytes(new(abi.CMCmdHdr))):])
+			captured = e.Command.ReadAfter(get.Response, 4096)
+		}
+		if seen += d.String() + "\n"; bytes.Contains(captured, secret(3)) {
+			t.Errorf("%s left the kernel as %x", d, captured)
+		}
+		return nil
+	}))
+	for _, want := range []string{".CONNECT ", ".ACCEPT ", ".REJECT ", "CONNECT_REQUEST", "CONNECT_RESPONSE", "REJECTED", "-> EAGAIN"} {
+		if !strings.Contains(seen, want) {
+			t.Errorf("the trace lacks %q:\n%s", want, seen)
+		}
+	}
+}
+
+func TestTraceFailures(t *testing.T) {
+	withoutBTF, _ := script(t, "mount -t tmpfs none /sys/kernel/btf\nexec pureverbs trace")
+	for want, line := range map[string]string{
+		"no privilege":               "setpriv --reuid 65534 --regid 65534 --clear-groups pureverbs trace",
+		"no process has PID 4194304": "pureverbs trace -p 4194304",
+		"the kernel has no BTF":      "unshare --mount " + withoutBTF,
+	} {
+		startTool(t, line).wants(1, want)
+	}
+}
+
+func TestTraceKilledCommand(t *testing.T) {
+	line, _ := script(t, "kill -TERM $$")
+	startTool(t, "pureverbs trace -- "+line).wants(128 + int(syscall.SIGTERM))
+}
