@@ -10,7 +10,8 @@ import (
 	"github.com/pureverbs/pureverbs/internal/kernel"
 )
 
-// A Host is a machine with RDMA devices. A nil *Host is this machine.
+// A Host is a machine with RDMA devices. A nil *Host is this machine, and so is the
+// zero Host.
 type Host kernel.Handle
 
 func (h *Host) kernel() kernel.Host { return (*kernel.Handle)(h).Host() }

@@ -1,8 +1,12 @@
 package uverbs
 
 import (
+	"errors"
+	"syscall"
+
 	"github.com/pureverbs/pureverbs/abi"
 	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/kernel"
 )
 
 // NewCommand starts a native method of the kernel, for [Context.Invoke].
@@ -26,6 +30,26 @@ func (c *Context) Invoke(command *abi.Command) error {
 		if command == nil {
 			return cause.New(ErrInvalid, "the command is nil")
 		}
-		return c.file.Ioctl(command)
+		err := c.file.Ioctl(command)
+		if errors.Is(err, syscall.EINVAL) || errors.Is(err, syscall.ENOSPC) {
+			if fault := command.Check(); fault != nil {
+				return cause.Newf(err, "%v: %v", err, fault)
+			}
+		}
+		return err
 	})
+}
+
+// WithHook returns a Host that is h, and also gives hook each command that goes to the
+// kernel through it, decoded, once the kernel has answered. That needs no privilege, and
+// covers packages rdmacm and rdmanet, and simulated hosts. For this machine, use
+// new(Host).WithHook. A nil hook changes nothing.
+//
+// hook runs on the goroutine that made the call, so on several at once, and must not call
+// into this module. On Soft-RoCE doorbells are commands too, which then allocate.
+func (h *Host) WithHook(hook func(abi.Description)) *Host {
+	if hook == nil {
+		return h
+	}
+	return (*Host)(kernel.NewHandle(kernel.WithHook(h.kernel(), hook)))
 }

@@ -111,21 +111,11 @@ func (f *cmFile) try(command uint32, request, response []byte) (*os.File, bool, 
 }
 
 func writeCM(fd int, command uint32, request, response []byte) error {
-	header := abi.CMCmdHdr{Cmd: command, In: uint16(len(request)), Out: uint16(len(response))}
-	// One block on the heap, which does not move, holds the response too.
-	size := int(unsafe.Sizeof(header)) + len(request)
-	block := onHeap(size + len(response))
-	body := block[copy(block, abi.Bytes(&header)):]
-	copy(body, request)
-	if command == abi.RDMA_USER_CM_CMD_CREATE_ID {
-		body = body[unsafe.Offsetof(abi.CMCreateID{}.Response):]
-	}
-	if response != nil {
-		binary.NativeEndian.PutUint64(body, mmio.Address(block[size:]))
-	}
+	answer := onHeap(len(response)) // which does not move
+	wire := cmWire(command, request, len(answer), mmio.Address(answer))
 	for {
-		if _, err := unix.Write(fd, block[:size]); !errors.Is(err, unix.EINTR) {
-			copy(response, block[size:])
+		if _, err := unix.Write(fd, wire); !errors.Is(err, unix.EINTR) {
+			copy(response, answer)
 			return err
 		}
 	}

@@ -33,7 +33,7 @@ var (
 // It looks at intervals, since sysfs tells inotify nothing, and a container may get no
 // uevents. On a simulated host it does nothing.
 func Watch(h Host, d Device, removed func()) (stop func()) {
-	if _, here := h.(local); !here {
+	if !isLocal(h) {
 		return func() {}
 	}
 	path, landmark := fmt.Sprintf("/sys/dev/char/%d:%d", d.Major, d.Minor), "/sys/dev/char"

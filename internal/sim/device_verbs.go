@@ -120,15 +120,32 @@ func (c *call) queryGIDTable() error {
 		return syscall.EINVAL
 	}
 	table := make([]byte, room)
-	for i, g := range gids {
-		e := abi.GIDEntry{GIDIndex: uint32(i), PortNum: 1, GIDType: g.kind}
-		if !c.host.fabric.infiniBand {
-			e.NetdevIfindex = netdevIndex
-		}
-		copy(abi.Bytes(&e.GID), g.addr.AsSlice())
-		copy(table[uint64(i)*size:][:size], abi.Bytes(&e))
+	for i := range gids {
+		copy(table[uint64(i)*size:][:size], c.gidEntry(i))
 	}
 	c.reply(abi.UVERBS_ATTR_QUERY_GID_TABLE_RESP_ENTRIES, table)
 	c.reply(abi.UVERBS_ATTR_QUERY_GID_TABLE_RESP_NUM_ENTRIES, abi.Bytes(new(uint64(len(gids)))))
 	return nil
+}
+
+func (c *call) queryGIDEntry() error {
+	index := c.value(abi.UVERBS_ATTR_QUERY_GID_ENTRY_GID_INDEX)
+	if c.value(abi.UVERBS_ATTR_QUERY_GID_ENTRY_FLAGS) != 0 || c.value(abi.UVERBS_ATTR_QUERY_GID_ENTRY_PORT) != 1 {
+		return syscall.EINVAL
+	}
+	if index >= uint64(len(c.host.gids)) {
+		return syscall.ENODATA
+	}
+	c.reply(abi.UVERBS_ATTR_QUERY_GID_ENTRY_RESP_ENTRY, c.gidEntry(int(index)))
+	return nil
+}
+
+func (c *call) gidEntry(index int) []byte {
+	g := c.host.gids[index]
+	e := abi.GIDEntry{GIDIndex: uint32(index), PortNum: 1, GIDType: g.kind}
+	if !c.host.fabric.infiniBand {
+		e.NetdevIfindex = netdevIndex
+	}
+	copy(abi.Bytes(&e.GID), g.addr.AsSlice())
+	return abi.Bytes(&e)
 }

@@ -26,6 +26,9 @@ func TestExamples(t *testing.T) {
 			examplePrints(t, toolOutput(t, "example-register"),
 				`address 0x\w+000, length 16384, lkey 0x\w+, rkey 0x\w+, access LocalWrite`, `length 19, .* access RemoteRead`, `deregistered both`)
 		},
+		"rawcommand": func(t *testing.T) {
+			examplePrints(t, toolOutput(t, "example-rawcommand"), `msg=rdma .*GET_CONTEXT`, `GID 0 is fe80::`)
+		},
 		"gather": func(t *testing.T) {
 			examplePrints(t, toolOutput(t, "example-gather"), `received "header\|the payload\|trailer"`)
 		},

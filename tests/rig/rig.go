@@ -30,16 +30,21 @@ func Count(quick, full int) int {
 	return quick
 }
 
-// Open opens the device that PUREVERBS_DEVICE names, until the test ends. With
+// Host returns the host and the name of the device that PUREVERBS_DEVICE names. With
 // sim0 or no name, that is a new host on the test's simulated RoCE fabric; with
 // sim-ib, on its InfiniBand fabric.
-func Open(t testing.TB) *uverbs.Context {
-	t.Helper()
-	var host *uverbs.Host
+func Host(t testing.TB) (*uverbs.Host, string) {
 	name := os.Getenv("PUREVERBS_DEVICE")
 	if infiniBand := name == "sim-ib"; infiniBand || name == "" || name == verbstest.Device {
-		host, name = fabric(t, infiniBand).NewHost().Verbs(), verbstest.Device
+		return fabric(t, infiniBand).NewHost().Verbs(), verbstest.Device
 	}
+	return nil, name
+}
+
+// Open opens the device of [Host], until the test ends.
+func Open(t testing.TB) *uverbs.Context {
+	t.Helper()
+	host, name := Host(t)
 	c, err := host.Open(name)
 	OK(t, err)
 	t.Cleanup(func() { OK(t, c.Close()) })
