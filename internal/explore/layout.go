@@ -18,8 +18,10 @@ type member struct {
 }
 
 // members lists the fields of a struct or union, with those of any that it holds with no name.
-func members(typ btf.Type, offset, depth int) (all []member) {
-	const maxDepth = 8 // a damaged file may have a struct inside itself
+func members(typ btf.Type) []member { return flatten(typ, 0, map[btf.Type]bool{}) }
+
+func flatten(typ btf.Type, offset int, seen map[btf.Type]bool) (all []member) {
+	seen[typ] = true // a damaged file may have a struct inside itself
 	var fields []btf.Member
 	switch t := btf.UnderlyingType(typ).(type) {
 	case *btf.Struct:
@@ -35,8 +37,8 @@ func members(typ btf.Type, offset, depth int) (all []member) {
 		}
 		if m.Name != "" {
 			all = append(all, member{abi.Member{CName: m.Name, Offset: at, Size: size}, m.Type})
-		} else if depth < maxDepth {
-			all = append(all, members(m.Type, at, depth+1)...)
+		} else if !seen[m.Type] {
+			all = append(all, flatten(m.Type, at, seen)...)
 		}
 	}
 	return all
@@ -51,14 +53,14 @@ func find(all []member, name string) (member, bool) {
 
 func (c *checker) compareStruct(f *Finding, ours wantStruct, typ btf.Type) {
 	for _, name := range strings.Split(ours.CName, ".")[1:] {
-		m, ok := find(members(typ, 0, 0), name)
+		m, ok := find(members(typ), name)
 		if !ok {
 			f.note(Mismatch, "the kernel's has no member %s", name)
 			return
 		}
 		typ = m.typ
 	}
-	theirs := members(typ, 0, 0)
+	theirs := members(typ)
 	f.Fields = len(ours.Fields)
 	for _, field := range ours.Fields {
 		compareField(f, field, ours.Fields, theirs)
