@@ -45,12 +45,9 @@ func NewChannel(host *uverbs.Host) (*Channel, error) {
 	return &Channel{host: host, file: file, reader: make(chan struct{}, 1), ids: map[uint64]*ID{}}, nil
 }
 
-// NewID creates an ID for a reliable connection, or to listen for them.
-func (ch *Channel) NewID() (*ID, error) { return ch.NewIDFor(uverbs.RC) }
-
-// NewIDFor creates an ID for QPs of a type. Each type has ports of its own, which
+// NewID creates an ID for QPs of a type. Each type has ports of its own, which
 // librdmacm calls RDMA_PS_TCP for RC, RDMA_PS_IB for UC and RDMA_PS_UDP for UD.
-func (ch *Channel) NewIDFor(qpType uverbs.QPType) (*ID, error) {
+func (ch *Channel) NewID(qpType uverbs.QPType) (*ID, error) {
 	id, err := ch.newID(qpType, nil)
 	return id, fail("create ID", err)
 }

@@ -23,7 +23,7 @@ func (id *ID) CreateQP(pd *uverbs.PD, opts uverbs.QPOptions) (qp *uverbs.QP, err
 		case id.qp != nil:
 			return cause.New(uverbs.ErrInvalid, "the ID has a QP already")
 		case opts.Type != id.qpType:
-			return cause.Newf(uverbs.ErrInvalid, "Type is %v, and the ID is for %v: give NewIDFor and CreateQP the same type", opts.Type, id.qpType)
+			return cause.Newf(uverbs.ErrInvalid, "Type is %v, and the ID is for %v: give NewID and CreateQP the same type", opts.Type, id.qpType)
 		case id.port == 0:
 			return errNoDeviceYet
 		case pd == nil:

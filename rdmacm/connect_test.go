@@ -49,8 +49,8 @@ func TestOptions(t *testing.T) {
 		}
 		return answer, nil
 	}})
-	client, server := n.pair(l, l.Addr().String(), rdmacm.Options{TOS: 0x68, Params: rdmacm.Params{
-		PrivateData: question, ResponderResources: 2, InitiatorDepth: 4, Retries: 7, RNRRetries: 5,
+	client, server := n.pair(l, l.Addr().String(), rdmacm.Options{TrafficClass: 0x68, Params: rdmacm.Params{
+		PrivateData: question, PeerReadDepth: 2, ReadDepth: 4, Retries: 7, RNRRetries: 5,
 		AckTimeout: 60 * time.Millisecond, RNRTimer: 10 * time.Millisecond,
 	}})
 	rig.Same(t, client.PeerData(), answer)
@@ -110,9 +110,9 @@ func TestSteps(t *testing.T) {
 	rig.Is(t, client.id.ResolveRoute(0), uverbs.ErrInvalid, "EventAddrResolved")
 	rig.Is(t, rig.Err(client.id.Device()), uverbs.ErrInvalid, "no device yet")
 
-	qp := client.request(server.id.LocalAddr(), rdmacm.Params{PrivateData: []byte("hi"), ResponderResources: 1, InitiatorDepth: 2})
+	qp := client.request(server.id.LocalAddr(), rdmacm.Params{PrivateData: []byte("hi"), PeerReadDepth: 1, ReadDepth: 2})
 	e := server.expect(nil, rdmacm.EventConnectRequest)
-	if p := e.Params; e.Listener != server.id || p.ResponderResources != 2 || p.InitiatorDepth != 1 || !bytes.HasPrefix(p.PrivateData, []byte("hi\x00")) {
+	if p := e.Params; e.Listener != server.id || p.PeerReadDepth != 2 || p.ReadDepth != 1 || !bytes.HasPrefix(p.PrivateData, []byte("hi\x00")) {
 		t.Errorf("%+v", e)
 	}
 	server.createQP(e.ID)
@@ -140,7 +140,7 @@ func TestEventObeysContextAndClose(t *testing.T) {
 	}
 	time.AfterFunc(10*time.Millisecond, func() { s.ch.Close() })
 	rig.Is(t, rig.Err(s.ch.Event(s.ctx)), uverbs.ErrClosed)
-	rig.Is(t, rig.Err(s.ch.NewID()), uverbs.ErrClosed)
+	rig.Is(t, rig.Err(s.ch.NewID(uverbs.RC)), uverbs.ErrClosed)
 }
 
 func TestStalledClientHoldsUpNobody(t *testing.T) {

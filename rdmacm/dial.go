@@ -70,8 +70,8 @@ func join(err, cleanup error) error {
 }
 
 func (c *Conn) connect(ctx context.Context, to netip.AddrPort, o *Options) error {
-	if o.TOS != 0 {
-		if err := c.id.SetTOS(o.TOS); err != nil {
+	if o.TrafficClass != 0 {
+		if err := c.id.SetTrafficClass(o.TrafficClass); err != nil {
 			return err
 		}
 	}

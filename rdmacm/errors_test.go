@@ -42,7 +42,7 @@ func TestBadDials(t *testing.T) {
 		{"[fe80::1]:1", rdmacm.Params{}, uverbs.ErrInvalid, "%eth0"},
 		{closed, rdmacm.Params{PrivateData: make([]byte, 57)}, rdmacm.ErrDataTooLong, "56"},
 		{closed, rdmacm.Params{Retries: 8}, uverbs.ErrLimit, "Retries"},
-		{closed, rdmacm.Params{InitiatorDepth: 255}, uverbs.ErrLimit, "InitiatorDepth"},
+		{closed, rdmacm.Params{ReadDepth: 255}, uverbs.ErrLimit, "ReadDepth"},
 		{closed, rdmacm.Params{RNRTimer: time.Second}, uverbs.ErrLimit, "RNRTimer"},
 	} {
 		err := rig.Err(n.dial(c.address, rdmacm.Options{Params: c.params}))

@@ -84,8 +84,8 @@ func (ch *Channel) handle(raw *abi.CMEventResp) (Event, bool) {
 	} else {
 		copy(abi.Bytes(&p), raw.Param[:])
 		e.Params = Params{
-			PrivateData:        slices.Clone(p.PrivateData[:p.PrivateDataLen]),
-			ResponderResources: int(p.ResponderResources), InitiatorDepth: int(p.InitiatorDepth),
+			PrivateData:   slices.Clone(p.PrivateData[:p.PrivateDataLen]),
+			PeerReadDepth: int(p.ResponderResources), ReadDepth: int(p.InitiatorDepth),
 			Retries: int(p.RetryCount), RNRRetries: int(p.RNRRetryCount),
 		}
 	}

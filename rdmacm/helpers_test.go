@@ -115,7 +115,7 @@ func (n *network) stepperFor(host *uverbs.Host, qpType uverbs.QPType) *stepper {
 	ch, err := rdmacm.NewChannel(host)
 	rig.OK(n.t, err)
 	n.t.Cleanup(func() { rig.OK(n.t, ch.Close()) })
-	id, err := ch.NewIDFor(qpType)
+	id, err := ch.NewID(qpType)
 	rig.OK(n.t, err)
 	return &stepper{n, ch, id}
 }

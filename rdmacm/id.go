@@ -71,10 +71,10 @@ func (id *ID) setOption(name uint32, value []byte) error {
 	return id.write(abi.RDMA_USER_CM_CMD_SET_OPTION, abi.Bytes(&request), nil, "")
 }
 
-// SetTOS sets the type of service: on RoCE v2, the IP header's DSCP and ECN bits.
+// SetTrafficClass sets the type of service: on RoCE v2, the IP header's DSCP and ECN bits.
 // Call it before ResolveRoute or Listen.
-func (id *ID) SetTOS(tos uint8) error {
-	return id.do("set type of service", func() error { return id.setOption(abi.RDMA_OPTION_ID_TOS, []byte{tos}) })
+func (id *ID) SetTrafficClass(class uint8) error {
+	return id.do("set type of service", func() error { return id.setOption(abi.RDMA_OPTION_ID_TOS, []byte{class}) })
 }
 
 // Bind gives the ID a local address. Port 0 means any that is free. 0.0.0.0 means

@@ -50,7 +50,7 @@ func (c *Conn) joinGroup(ctx context.Context, group netip.Addr, o *Options) erro
 		return err
 	}
 	if e.Path.LID == 0 { // on InfiniBand, the subnet manager decides
-		e.Path.TrafficClass = o.TOS
+		e.Path.TrafficClass = o.TrafficClass
 	}
 	return c.aim(&e)
 }

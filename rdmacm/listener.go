@@ -75,8 +75,8 @@ func listen(addr netip.AddrPort, opts Options) (*Listener, error) {
 	if l.id, err = p.newID(opts.QP.Type, l.handle); err == nil {
 		err = l.id.Bind(addr)
 	}
-	if err == nil && opts.TOS != 0 {
-		err = l.id.SetTOS(opts.TOS)
+	if err == nil && opts.TrafficClass != 0 {
+		err = l.id.SetTrafficClass(opts.TrafficClass)
 	}
 	if err == nil {
 		err = l.id.Listen(0)

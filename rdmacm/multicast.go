@@ -76,7 +76,7 @@ func (id *ID) checkJoin(group netip.Addr) error {
 	case err != nil:
 		return err
 	case id.qpType != uverbs.UD:
-		return cause.Newf(uverbs.ErrInvalid, "the ID is for %v, and multicast needs one from NewIDFor(uverbs.UD)", id.qpType)
+		return cause.Newf(uverbs.ErrInvalid, "the ID is for %v, and multicast needs one from NewID(uverbs.UD)", id.qpType)
 	case id.qp == nil:
 		return errNoQP
 	case group.Is4() && !id.local.Addr().Is4():

@@ -46,7 +46,7 @@ func TestJoin(t *testing.T) { multicasts(newNetwork(t), "239.1.1.1") }
 func TestJoinByRoute(t *testing.T) {
 	const group = "239.1.1.2"
 	n := newNetwork(t)
-	opts := rdmacm.Options{Host: n.client, TOS: 0x68}
+	opts := rdmacm.Options{Host: n.client, TrafficClass: 0x68}
 	if n.sim == nil {
 		rig.Is(t, rig.Err(rdmacm.Join(n.ctx, group, opts)), rdmacm.ErrNoRoute, "LocalAddr", "192.0.2.1")
 		rig.Sh(t, "ip route add 239.0.0.0/8 dev d0")
@@ -74,7 +74,7 @@ func TestMulticastSteps(t *testing.T) {
 	n := newNetwork(t)
 	a, b := netip.MustParseAddr("239.1.1.3"), netip.MustParseAddr("239.1.1.4")
 	s := n.stepperFor(n.server, uverbs.UD)
-	rig.Is(t, n.stepper(n.server).id.Join(a, false), uverbs.ErrInvalid, "NewIDFor(uverbs.UD)")
+	rig.Is(t, n.stepper(n.server).id.Join(a, false), uverbs.ErrInvalid, "NewID(uverbs.UD)")
 	rig.OK(t, s.id.Bind(netip.AddrPortFrom(n.addr, 0)))
 	rig.Is(t, s.id.Join(a, false), uverbs.ErrInvalid, "CreateQP")
 	m := s.mailboxOn(s.id)

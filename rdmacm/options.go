@@ -10,9 +10,9 @@ import (
 
 // Options describe the connections of [Dial], [Listen] and [Join]. The zero value works.
 type Options struct {
-	Host      *uverbs.Host // nil means this machine
-	LocalAddr netip.Addr   // for Dial and Join: the source address; by default the route's
-	TOS       uint8        // as in [ID.SetTOS]
+	Host         *uverbs.Host // nil means this machine
+	LocalAddr    netip.Addr   // for Dial and Join: the source address; by default the route's
+	TrafficClass uint8        // as in [ID.SetTrafficClass]
 	Params
 
 	// QP describes each connection's QP. With no SendCQ, it gets two CQs of its

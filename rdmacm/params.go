@@ -43,10 +43,11 @@ type Params struct {
 	// the message holds. Put a length in it if that matters.
 	PrivateData []byte
 
-	// ResponderResources is how many reads and atomics we take at once, and
-	// InitiatorDepth how many of ours may be outstanding. 0 means the most that the
-	// device allows. The side that accepts lowers them to what the peer offered.
-	ResponderResources, InitiatorDepth int
+	// PeerReadDepth is how many reads and atomics we take at once, and ReadDepth how many
+	// of ours may be outstanding: librdmacm's responder resources and initiator depth. 0
+	// means the most that the device allows. The side that accepts lowers them to what
+	// the peer offered.
+	PeerReadDepth, ReadDepth int
 
 	// Retries is how often our QP sends again before a request fails; 0 means 6.
 	// The most is 7, which rxe takes to mean for ever. A peer on librdmacm that
@@ -123,12 +124,12 @@ func (id *ID) encodeReliable(p *Params, c *abi.CMConnParam) error {
 	}
 	const most = 254 // to librdmacm, 255 stands for the device's limit
 	takes, makes := min(device.MaxPeerReadDepth, most), min(device.MaxReadDepth, most)
-	if p.ResponderResources > takes || p.InitiatorDepth > makes {
-		return cause.Newf(uverbs.ErrLimit, "ResponderResources is %d and InitiatorDepth is %d, and the device's limits are %d and %d",
-			p.ResponderResources, p.InitiatorDepth, takes, makes)
+	if p.PeerReadDepth > takes || p.ReadDepth > makes {
+		return cause.Newf(uverbs.ErrLimit, "PeerReadDepth is %d and ReadDepth is %d, and the device's limits are %d and %d",
+			p.PeerReadDepth, p.ReadDepth, takes, makes)
 	}
 	c.FlowControl, c.RetryCount, c.RNRRetryCount = 1, count(p.Retries, 6), count(p.RNRRetries, 7)
-	c.ResponderResources, c.InitiatorDepth = count(p.ResponderResources, takes), count(p.InitiatorDepth, makes)
+	c.ResponderResources, c.InitiatorDepth = count(p.PeerReadDepth, takes), count(p.ReadDepth, makes)
 	if r := id.request; r != nil {
 		c.ResponderResources, c.InitiatorDepth = min(c.ResponderResources, r.ResponderResources), min(c.InitiatorDepth, r.InitiatorDepth)
 	}

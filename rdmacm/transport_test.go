@@ -38,7 +38,7 @@ func TestWrongQPType(t *testing.T) {
 		s := n.stepperFor(n.server, have)
 		rig.OK(t, s.id.Bind(netip.AddrPortFrom(n.addr, 0)))
 		rig.Is(t, rig.Err(s.id.CreateQP(s.newPD(s.id), uverbs.QPOptions{Type: give})), uverbs.ErrInvalid, "Type is "+give.String(), "for "+have.String())
-		rig.Is(t, rig.Err(s.ch.NewIDFor(3)), uverbs.ErrInvalid, "RC, UC or UD")
+		rig.Is(t, rig.Err(s.ch.NewID(3)), uverbs.ErrInvalid, "RC, UC or UD")
 	}
 	rig.Is(t, rig.Err(rdmacm.Listen(":0", rdmacm.Options{QP: uverbs.QPOptions{Type: 9}})), uverbs.ErrInvalid, "RC, UC or UD")
 }

@@ -29,8 +29,8 @@ type Config struct {
 	// LocalAddr is the address to dial from. If it is not set, the route decides.
 	// Listen ignores it.
 	LocalAddr netip.Addr
-	// TOS is the type of service: on RoCE v2, the IP header's DSCP and ECN bits.
-	TOS uint8
+	// TrafficClass is the type of service: on RoCE v2, the IP header's DSCP and ECN bits.
+	TrafficClass uint8
 	// BufferSize is the size of a connection's send buffer, and of its receive
 	// buffer: from 4 KiB to 1 GiB. 0 means 256 KiB. Both count against the limit on
 	// locked memory. The two ends need not agree.
@@ -59,11 +59,11 @@ func (cfg Config) resolve() (Config, error) {
 
 func (cfg Config) options(prepare func(*rdmacm.Conn) ([]byte, error)) rdmacm.Options {
 	return rdmacm.Options{
-		Host:    cfg.Host,
-		TOS:     cfg.TOS,
-		Params:  rdmacm.Params{AckTimeout: ackTimeout},
-		QP:      uverbs.QPOptions{SendDepth: sendDepth, RecvDepth: recvDepth, Inline: maxInline},
-		Prepare: prepare,
+		Host:         cfg.Host,
+		TrafficClass: cfg.TrafficClass,
+		Params:       rdmacm.Params{AckTimeout: ackTimeout},
+		QP:           uverbs.QPOptions{SendDepth: sendDepth, RecvDepth: recvDepth, Inline: maxInline},
+		Prepare:      prepare,
 	}
 }
 

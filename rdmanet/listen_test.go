@@ -77,7 +77,7 @@ func TestAbandonedHandshake(t *testing.T) {
 	channel, err := rdmacm.NewChannel(s.client.Host)
 	rig.OK(t, err)
 	closeLater(t, channel)
-	id, err := channel.NewID()
+	id, err := channel.NewID(uverbs.RC)
 	rig.OK(t, err)
 	rig.OK(t, id.ResolveAddr(s.clientHost.Addr(), l.cm.Addr(), 0), rig.Err(channel.Event(patient(t))))
 	rig.OK(t, id.ResolveRoute(0), rig.Err(channel.Event(patient(t))))

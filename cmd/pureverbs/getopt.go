@@ -19,7 +19,7 @@ func commandLine(argv []string) []string {
 	}
 	name := strings.TrimSuffix(filepath.Base(argv[0]), ".exe")
 	for _, command := range commands {
-		if command(nil).Name() == name && name != "demo" && name != "doctor" {
+		if command(nil).Name() == name && !slices.Contains([]string{"abi", "demo", "doctor", "trace"}, name) {
 			return append([]string{name}, argv[1:]...)
 		}
 	}

@@ -96,8 +96,8 @@ func (e *end) followRoute(conn *rdmacm.Conn) error {
 
 func (e *end) connectByCM(ctx context.Context) error {
 	opts := rdmacm.Options{
-		Host: e.Host, TOS: uint8(e.TOS), PD: e.pd, QP: e.qpOptions(),
-		Params: rdmacm.Params{ResponderResources: e.Reads, InitiatorDepth: e.Reads, Retries: retries, AckTimeout: e.ackTimeout()},
+		Host: e.Host, TrafficClass: uint8(e.TOS), PD: e.pd, QP: e.qpOptions(),
+		Params: rdmacm.Params{PeerReadDepth: e.Reads, ReadDepth: e.Reads, Retries: retries, AckTimeout: e.ackTimeout()},
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)

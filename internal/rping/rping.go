@@ -62,7 +62,7 @@ func text(data []byte) []byte {
 func (o *Options) connection() rdmacm.Options {
 	return rdmacm.Options{
 		Host: o.Host, LocalAddr: o.Source,
-		Params: rdmacm.Params{ResponderResources: 1, InitiatorDepth: 1},
+		Params: rdmacm.Params{PeerReadDepth: 1, ReadDepth: 1},
 		QP:     uverbs.QPOptions{SendDepth: 4, RecvDepth: 2, SignalAll: true},
 	}
 }

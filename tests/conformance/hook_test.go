@@ -55,7 +55,7 @@ func TestHookAndRawCommands(t *testing.T) {
 	rig.Is(t, c.Invoke(c.NewCommand(abi.UVERBS_OBJECT_PD, abi.UVERBS_METHOD_PD_DESTROY).Handle(abi.UVERBS_ATTR_DESTROY_PD_HANDLE, 9999)), syscall.ENOENT)
 	saw("PD", "DESTROY", "ENOENT")
 	rig.Is(t, c.Invoke(c.NewCommand(abi.UVERBS_OBJECT_PD, 99)), syscall.EPROTONOSUPPORT)
-	rig.Is(t, c.Invoke(c.NewCommand(abi.UVERBS_OBJECT_DEVICE, abi.UVERBS_METHOD_QUERY_PORT)), syscall.EINVAL, "PORT_NUM")
+	rig.Is(t, c.Invoke(c.NewCommand(abi.UVERBS_OBJECT_DEVICE, abi.UVERBS_METHOD_QUERY_PORT)), syscall.EINVAL, "port_num", "missing")
 	rig.Is(t, c.Invoke(nil), uverbs.ErrInvalid)
 
 	l, err := rdmacm.Listen("0.0.0.0:7999", rdmacm.Options{Host: host})
