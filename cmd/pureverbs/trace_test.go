@@ -13,11 +13,11 @@ import (
 // None of these may get as far as loading a program.
 func TestTraceUsage(t *testing.T) {
 	for line, want := range map[string]string{
-		"trace rping":                  "put -- before",
-		"trace --":                     "no command follows",
-		"trace -p 1 -- absent-program": "not both",
-		"trace -p 0":                   "-p (--pid) is 0",
-		"trace --buffer 1":             "--buffer is 1",
+		"trace rping":                        "put -- before",
+		"trace --":                           "no command follows",
+		"trace -p 1 -- absent-program":       "not both",
+		"trace -p 0":                         "-p (--pid) is 0",
+		"trace --buffer 1 -- absent-program": "--buffer is 1",
 	} {
 		if status, stdout, stderr := runOn(t, line); status != exitUsage || stdout != "" || !strings.Contains(stderr, want) {
 			t.Errorf("%q: status %d, stdout %q, stderr %q; want status 2 and %q", line, status, stdout, stderr, want)

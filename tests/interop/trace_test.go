@@ -215,7 +215,7 @@ func TestTraceHidesPrivateData(t *testing.T) {
 		}
 		l, err := rdmacm.Listen("192.0.2.1:0", o)
 		rig.OK(t, err)
-		o.Prepare, o.Params.PrivateData = nil, secret(c.connect)
+		o.Prepare, o.PrivateData = nil, secret(c.connect)
 		conn, err := rdmacm.Dial(t.Context(), l.Addr().String(), o)
 		if (err != nil) != c.reject {
 			t.Fatalf("%+v: %v", c, err)
