@@ -1,4 +1,4 @@
-# docs/testing.md describes these targets.
+# docs/testing.md describes these targets, and docs/releasing.md describes api and dist.
 
 KERNEL  ?= 6.12
 TIMEOUT ?= 20m
@@ -6,11 +6,11 @@ TARGETS := linux/amd64 linux/arm64 darwin/arm64 windows/amd64
 
 # The lab runs by itself: a guest that shares its cores with other tests is slow.
 HOST_PACKAGES = $(filter-out $(shell go list -m)/tests,$(shell go list ./...))
-# These two use one goroutine, and are slow under the race detector.
-RACE_PACKAGES = $(filter-out %/tests/oracle %/tests/barriers,$(HOST_PACKAGES))
+# These use one goroutine, and are slow under the race detector.
+RACE_PACKAGES = $(filter-out %/tests/oracle %/tests/barriers %/tests/api,$(HOST_PACKAGES))
 COVERED       = $(shell go list ./... | grep -v -E '/(tests|examples)(/|$$)' | paste -s -d , -)
 
-.PHONY: test test-full cover lab bench demo generate lint packages
+.PHONY: test test-full cover lab bench demo generate api dist lint packages
 .NOTPARALLEL:
 
 ifdef DEVICE
@@ -50,6 +50,17 @@ endif
 
 generate:
 	go generate ./...
+
+api:
+	go run ./tests/api $(if $(filter 1,$(FORCE)),-force)
+
+dist:
+	rm -rf dist
+	set -e; for arch in amd64 arm64; do \
+		CGO_ENABLED=0 GOOS=linux GOARCH=$$arch GOAMD64=v1 GOARM64=v8.0 GOWORK=off GOFLAGS=-mod=readonly \
+		go build -trimpath -ldflags='-s -w' -o dist/pureverbs-linux-$$arch ./cmd/pureverbs; \
+	done
+	cd dist && sha256sum pureverbs-* >SHA256SUMS
 
 lint:
 	@files=$$(gofmt -l .) || exit 1; if [ -n "$$files" ]; then echo "Run gofmt -w on:" $$files >&2; exit 1; fi

@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"runtime/debug"
 	"slices"
 	"syscall"
 
@@ -66,6 +67,22 @@ func newApp(host *uverbs.Host, stdout, stderr io.Writer) *app {
 func (a *app) run(ctx context.Context, args []string) int {
 	defer a.closeHosts()
 	parsed := false // until then, any error is about the command line
+	root := a.rootCommand()
+	root.PersistentPreRun = func(*cobra.Command, []string) { parsed = true }
+
+	cmd, err := execute(ctx, root, args)
+	if err = errors.Join(err, a.stdout.err); err == nil {
+		return a.status
+	}
+	fmt.Fprintf(a.stderr, "%s: %s\n", cmd.CommandPath(), escapeLines(err.Error()))
+	if a.stdout.err == nil && (!parsed || errors.As(err, new(usageError))) {
+		fmt.Fprintf(a.stderr, "Run '%s -h' for help.\n", cmd.CommandPath())
+		return exitUsage
+	}
+	return exitFailure
+}
+
+func (a *app) rootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "pureverbs",
 		Short: "RDMA tools in one static binary, with no libibverbs",
@@ -73,7 +90,7 @@ func (a *app) run(ctx context.Context, args []string) int {
   pureverbs demo
   pureverbs ib_write_bw --loopback
   pureverbs ibv_rc_pingpong -h`,
-		PersistentPreRun: func(*cobra.Command, []string) { parsed = true },
+		Version: version(debug.ReadBuildInfo()),
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			fmt.Fprintln(a.stderr, cmd.UsageString())
 			return usagef("no command given")
@@ -86,17 +103,17 @@ func (a *app) run(ctx context.Context, args []string) int {
 	}
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
+	root.Flags().Bool("version", false, "print the version")
+	root.InitDefaultHelpCmd()
+	subcommand(root, "help").Example = "  pureverbs help ib_write_bw\n  pureverbs help abi probe"
+	a.addCompletion(root)
+	return root
+}
 
-	cmd, err := execute(ctx, root, args)
-	if err = errors.Join(err, a.stdout.err); err == nil {
-		return a.status
-	}
-	fmt.Fprintf(a.stderr, "%s: %s\n", cmd.CommandPath(), escapeLines(err.Error()))
-	if a.stdout.err == nil && (!parsed || errors.As(err, new(usageError))) {
-		fmt.Fprintf(a.stderr, "Run '%s -h' for help.\n", cmd.CommandPath())
-		return exitUsage
-	}
-	return exitFailure
+// subcommand returns the child of parent that has the name, which must exist.
+func subcommand(parent *cobra.Command, name string) *cobra.Command {
+	all := parent.Commands()
+	return all[slices.IndexFunc(all, func(c *cobra.Command) bool { return c.Name() == name })]
 }
 
 // execute runs the subcommand that args name, and returns it.

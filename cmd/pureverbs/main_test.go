@@ -10,6 +10,8 @@ import (
 	"testing"
 	"testing/fstest"
 
+	"github.com/spf13/cobra"
+
 	"github.com/pureverbs/pureverbs/abi"
 	"github.com/pureverbs/pureverbs/internal/kernel"
 	"github.com/pureverbs/pureverbs/uverbs"
@@ -36,6 +38,8 @@ func TestUsage(t *testing.T) {
 		"":                              "no command given",
 		"ibv_devinf":                    "ibv_devinfo",
 		"--bogus":                       "unknown flag",
+		"completion":                    "no shell given",
+		"completion csh":                `"csh"`,
 		"demo extra":                    `"extra"`,
 		"demo -d":                       "needs an argument",
 		"ibv_devices extra":             `"extra"`,
@@ -72,14 +76,14 @@ func TestUsage(t *testing.T) {
 }
 
 func TestHelp(t *testing.T) {
-	for _, command := range commands {
-		name := command(nil).Name()
-		var stdout, stderr strings.Builder
-		status := run(t.Context(), []string{name, "-h"}, &stdout, &stderr)
-		if status != 0 || stderr.Len() != 0 || !strings.Contains(stdout.String(), "Examples:\n  pureverbs "+name) {
-			t.Errorf("%s -h: status %d, stdout %q, stderr %q", name, status, &stdout, &stderr)
+	walk(newApp(nil, io.Discard, io.Discard).rootCommand(), func(cmd *cobra.Command) {
+		path := cmd.CommandPath()
+		status, stdout, stderr := runOn(t, strings.TrimPrefix(path, "pureverbs")+" -h")
+		_, examples, _ := strings.Cut(stdout, "Examples:\n")
+		if examples, _, _ = strings.Cut(examples, "\n\n"); status != 0 || stderr != "" || !strings.Contains(examples, path) {
+			t.Errorf("%s -h: status %d, stdout %q, stderr %q; want an example of it", path, status, stdout, stderr)
 		}
-	}
+	})
 }
 
 func TestNoDevice(t *testing.T) {
