@@ -105,7 +105,9 @@ func (c *Conn) probe() {
 	if !c.live() {
 		return
 	}
-	if c.out.slots() > closingSlots {
+	// A request that is still unanswered serves as well. Another would restart rxe's retry
+	// timer, and frequent probes would keep it from ever running out.
+	if c.out.done == c.out.signaled && c.out.slots() > closingSlots {
 		c.post(&uverbs.SendWR{Op: uverbs.OpWrite, Flags: uverbs.Signaled})
 	}
 	c.prober.Reset(c.keepAlive)
