@@ -2,6 +2,7 @@ package rig
 
 import (
 	"os"
+	"os/exec"
 	"runtime"
 	"strings"
 	"testing"
@@ -17,11 +18,12 @@ type holdings struct {
 
 func resources(t testing.TB) holdings {
 	t.Helper()
-	r := holdings{Kernel: Sh(t, "rdma resource"), Goroutines: runtime.NumGoroutine()}
+	summary, err := exec.Command("rdma", "resource").Output() // no shell: each program is slow to start here
+	r := holdings{Kernel: string(summary), Goroutines: runtime.NumGoroutine()}
 	fds, err1 := os.ReadDir("/proc/self/fd")
 	maps, err2 := os.ReadFile("/proc/self/maps")
 	status, err3 := os.ReadFile("/proc/self/status")
-	OK(t, err1, err2, err3)
+	OK(t, err, err1, err2, err3)
 	r.Descriptors, r.DeviceMappings = len(fds), strings.Count(string(maps), "/dev/infiniband/")
 	_, pinned, _ := strings.Cut(string(status), "VmPin:")
 	r.Pinned = strings.Fields(pinned)[0]
@@ -32,7 +34,6 @@ func resources(t testing.TB) holdings {
 // that checks that they have come back to that.
 func Leaks(t testing.TB) (check func()) {
 	t.Helper()
-	resources(t) // the first command opens the runtime's poller
 	before := resources(t)
 	return func() {
 		t.Helper()
