@@ -152,7 +152,8 @@ func (c *Conn) prepare(o *Options) (p Params, err error) {
 // QP returns the connection's QP, which the Conn closes.
 func (c *Conn) QP() *uverbs.QP { return c.qp }
 
-// PD returns the QP's PD, in which to register memory.
+// PD returns the QP's PD, in which to register memory. Unless Options.PD was set, it
+// is this Conn's alone: to show many peers the same bytes, register them in each.
 func (c *Conn) PD() *uverbs.PD { return c.pd }
 
 // SendCQ returns the CQ of the QP's send queue.
@@ -177,12 +178,13 @@ func (c *Conn) LocalAddr() netip.AddrPort { return c.id.LocalAddr() }
 func (c *Conn) RemoteAddr() netip.AddrPort { return c.id.RemoteAddr() }
 
 // Done is closed when the connection has ended. A peer whose whole host vanishes
-// does not end it: only a request that fails finds that out.
+// does not end it: only a request that fails finds that out. A posted receive does
+// not, so give the wait for an answer a deadline.
 func (c *Conn) Done() <-chan struct{} { return c.life.Done() }
 
 // Err returns nil until Done is closed, and then why: [ErrDisconnected],
-// uverbs.ErrClosed, uverbs.ErrNoDevice if the device is being removed, or what put
-// it out of its group.
+// uverbs.ErrClosed, uverbs.ErrNoDevice if the device is being removed or the
+// connection manager is gone, or what put it out of its group.
 func (c *Conn) Err() error { return context.Cause(c.life) }
 
 // Disconnect ends the connection or membership, and leaves the CQs and MRs open.

@@ -3,10 +3,12 @@ package rdmacm
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync/atomic"
 
+	"github.com/pureverbs/pureverbs/internal/cause"
 	"github.com/pureverbs/pureverbs/uverbs"
 )
 
@@ -38,6 +40,9 @@ func (p *pump) run() {
 		if err == nil {
 			cmp.Or(e.Listener, e.ID).deliver(e)
 			continue
+		}
+		if !errors.Is(err, uverbs.ErrClosed) { // so that an accept loop knows that it lasts
+			err = cause.Newf(errors.Join(uverbs.ErrNoDevice, err), "the connection manager is gone: %v", err)
 		}
 		p.mu.Lock()
 		ids := slices.Collect(maps.Values(p.ids))
