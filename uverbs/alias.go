@@ -5,9 +5,11 @@ import "github.com/pureverbs/pureverbs/provider"
 type (
 	// A Buf is a range of registered memory, from [MR.Slice]: what verbs calls an
 	// SGE. The zero Buf is empty. A posted Buf is on loan to the device until its
-	// request is known to be complete. See [provider.Buf] for its methods.
+	// request is known to be complete. Its methods are Bytes, Len, Slice and Remote:
+	// see [provider.Buf].
 	Buf = provider.Buf
-	// A Remote is an address and a key in a peer's memory, from [MR.Remote].
+	// A Remote is an address and a key in a peer's memory, from [MR.Remote]. Send
+	// the peer its Addr and Key. Its method Add moves it by an offset: see [provider.Remote].
 	Remote = provider.Remote
 	// A Dest is where a datagram goes, from [AH.Dest].
 	Dest = provider.Dest
@@ -18,7 +20,8 @@ type (
 	SendFlags = provider.SendFlags
 	// An Opcode is the operation of a request or a completion.
 	Opcode = provider.Opcode
-	// A WC is a work completion. See [provider.WC] for its fields.
+	// A WC is a work completion. Check its Err method first. ID is the request's, and
+	// Len counts the bytes received. See [provider.WC] for the other fields.
 	WC = provider.WC
 	// WCFlags describe a completion.
 	WCFlags = provider.WCFlags

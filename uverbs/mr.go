@@ -67,6 +67,9 @@ type MR struct {
 // Register registers the caller's bytes, from the Go heap or a mapping. The MR
 // keeps heap memory alive until it is closed; a mapping is the caller's to keep.
 // An empty b gives [ErrEmptyBuffer].
+//
+// The same bytes may be in several MRs, of any PDs. Each counts against the
+// locked-memory limit.
 func (pd *PD) Register(b []byte, access Access) (*MR, error) {
 	return pd.registerOwn(b, nil, access)
 }

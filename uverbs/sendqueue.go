@@ -72,7 +72,9 @@ func (q *SendQueue) WriteInline(id uint64, data []byte, to Remote, flags SendFla
 	return q.inline(inlineMlx5, inlineRxe, id, data, to, driver.Verb(OpWrite)<<8|driver.Verb(flags))
 }
 
-// Read fills buf from the peer's memory.
+// Read fills buf from the peer's memory. It is not atomic: bytes that change meanwhile
+// may arrive as any mix of old and new, which the race detector does not see. Keep a
+// checksum with such data, and read again if it is wrong.
 func (q *SendQueue) Read(id uint64, buf Buf, from Remote, flags SendFlags) error {
 	return q.one(oneMlx5, oneRxe, id, buf, from, driver.Verb(OpRead)<<8|driver.Verb(flags))
 }

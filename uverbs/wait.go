@@ -20,6 +20,9 @@ var errNoRoom = cause.New(ErrInvalid, "Wait needs room for at least one completi
 // ctx.Err() if ctx ends first, and [ErrClosed] if the CQ is closed. There are no
 // events to arm or acknowledge. It allocates only when it sleeps under a
 // different ctx than last time. With CQOptions.Spin, it polls for a while first.
+//
+// With a nil error, the count is at least 1. If ctx ends, the requests stay posted and
+// their Bufs on loan: wait again, or drain or close the QP.
 func (cq *CQ) Wait(ctx context.Context, wcs []WC) (int, error) {
 	if len(wcs) == 0 {
 		return 0, errNoRoom
