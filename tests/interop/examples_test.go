@@ -48,6 +48,13 @@ func TestExamples(t *testing.T) {
 			serveExample(t, "example-cmecho")
 			examplePrints(t, toolOutput(t, "example-cmecho lab hello"), `^"hello"\n$`)
 		},
+		"kvstore": func(t *testing.T) {
+			serveExample(t, "example-kvstore")
+			startTool(t, "example-kvstore lab colour").wants(1, "no such key")
+			toolOutput(t, "example-kvstore lab colour red")
+			toolOutput(t, "example-kvstore lab colour green")
+			examplePrints(t, toolOutput(t, "example-kvstore lab colour"), `^"green", version 2\n$`)
+		},
 		"http": func(t *testing.T) {
 			serveExample(t, "example-http -listen :8080")
 			examplePrints(t, toolOutput(t, "example-http http://lab:8080/hello"), `GET "/hello" over RDMA, from 192.0.2.1`)
