@@ -183,7 +183,7 @@ func (c *Conn) RemoteAddr() netip.AddrPort { return c.id.RemoteAddr() }
 func (c *Conn) Done() <-chan struct{} { return c.life.Done() }
 
 // Err returns nil until Done is closed, and then why: [ErrDisconnected],
-// uverbs.ErrClosed, uverbs.ErrNoDevice if the device is being removed or the
+// uverbs.ErrClosed, uverbs.ErrRemoved if the device is being removed or the
 // connection manager is gone, or what put it out of its group.
 func (c *Conn) Err() error { return context.Cause(c.life) }
 

@@ -168,7 +168,7 @@ func (l *Listener) shakeHands(c *Conn) (ours bool, err error) {
 // A client that gives up, or that Prepare refuses, never shows here. If one had to
 // be rejected through a fault on our side, such as a lack of memory or bad Options,
 // Accept returns that error, and can be called again. Only uverbs.ErrClosed lasts,
-// and uverbs.ErrNoDevice once the device of the Listener's address is being removed
+// and uverbs.ErrRemoved once the device of the Listener's address is being removed
 // or the connection manager is gone. Prepare's own errors are Prepare's to log.
 func (l *Listener) Accept(ctx context.Context) (*Conn, error) {
 	if l.life.Err() == nil {

@@ -42,7 +42,7 @@ func (p *pump) run() {
 			continue
 		}
 		if !errors.Is(err, uverbs.ErrClosed) { // so that an accept loop knows that it lasts
-			err = cause.Newf(errors.Join(uverbs.ErrNoDevice, err), "the connection manager is gone: %v", err)
+			err = cause.Newf(errors.Join(uverbs.ErrRemoved, err), "the connection manager is gone: %v", err)
 		}
 		p.mu.Lock()
 		ids := slices.Collect(maps.Values(p.ids))

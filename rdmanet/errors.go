@@ -66,7 +66,7 @@ func (c *Conn) opError(op string, err error) error {
 		return nil
 	}
 	// A removal shows first as a flush, or as a refused request.
-	if errors.Is(err, uverbs.ErrRemoved) || errors.Is(err, errReset) && errors.Is(c.cm.Err(), uverbs.ErrNoDevice) {
+	if errors.Is(err, uverbs.ErrRemoved) || errors.Is(err, errReset) && errors.Is(c.cm.Err(), uverbs.ErrRemoved) {
 		err = errRemoved
 	}
 	return &net.OpError{Op: op, Net: network, Source: c.local, Addr: c.remote, Err: err}

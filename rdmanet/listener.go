@@ -103,7 +103,7 @@ func (l *Listener) Accept() (net.Conn, error) {
 		l.mu.Unlock()
 	}
 	if err != nil {
-		return nil, l.opError("accept", setupError{err, !errors.Is(err, uverbs.ErrNoDevice)})
+		return nil, l.opError("accept", setupError{err, !errors.Is(err, uverbs.ErrRemoved)})
 	}
 	p := l.take(weak.Make(cm))
 	p.cleanup.Stop()

@@ -37,7 +37,7 @@ type CQOptions struct {
 	Timestamps bool
 }
 
-// A CQ is a completion queue. Poll and Wait are for one goroutine at a time;
+// A CQ is a completion queue. Poll, Wait and Next are for one goroutine at a time;
 // the other methods are safe from any. A CQ holds one file descriptor.
 type CQ struct {
 	mlx5 *mlx5.CQ // one of these is set

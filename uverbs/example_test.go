@@ -34,9 +34,11 @@ func connect(a, b *uverbs.QP) {
 }
 
 func next(cq *uverbs.CQ) uverbs.WC {
-	var wcs [1]uverbs.WC
-	must(cq.Wait(context.Background(), wcs[:]))
-	return wcs[0]
+	wc, err := cq.Next(context.Background())
+	if wc.Err() == nil { // the examples look at a request's failure themselves
+		check(err)
+	}
+	return wc
 }
 
 // One QP writes to memory that another has registered.

@@ -54,6 +54,16 @@ func (cq *CQ) Wait(ctx context.Context, wcs []WC) (int, error) {
 	}
 }
 
+// Next waits for one completion, as [CQ.Wait] does. If its request failed, the error
+// is its [Status].
+func (cq *CQ) Next(ctx context.Context) (WC, error) {
+	var wcs [1]WC
+	if _, err := cq.Wait(ctx, wcs[:]); err != nil {
+		return WC{}, err
+	}
+	return wcs[0], wcs[0].Err()
+}
+
 // spin polls for up to CQOptions.Spin. A completion that is there at once neither
 // costs a look at the clock, nor counts as a spin that paid.
 func (cq *CQ) spin(ctx context.Context, wcs []WC) (n int, err error) {

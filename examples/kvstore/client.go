@@ -93,7 +93,7 @@ func (c *client) call(ctx context.Context, request uverbs.Buf) error {
 	if err := finish(ctx, c.conn); err != nil {
 		return err
 	}
-	wc, err := next(ctx, c.conn.RecvCQ())
+	wc, err := c.conn.RecvCQ().Next(ctx)
 	switch {
 	case err != nil:
 		return err

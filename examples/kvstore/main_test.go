@@ -175,7 +175,7 @@ func TestServerDies(t *testing.T) {
 				reader, writer := s.connect(t), s.connect(t)
 				c.die(s.host)
 				_, err := s.listener.Accept(t.Context())
-				want(t, err, uverbs.ErrNoDevice) // which ends serve
+				want(t, err, uverbs.ErrRemoved) // which ends serve
 				synctest.Wait()
 				_, err = reader.get(t.Context(), "k")
 				want(t, err, c.err)

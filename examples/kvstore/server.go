@@ -55,7 +55,7 @@ func (s *server) serve(ctx context.Context, log io.Writer) error {
 					fmt.Fprintln(log, conn.RemoteAddr(), err)
 				}
 			})
-		case ctx.Err() != nil, errors.Is(err, uverbs.ErrClosed), errors.Is(err, uverbs.ErrNoDevice):
+		case ctx.Err() != nil, errors.Is(err, uverbs.ErrClosed), errors.Is(err, uverbs.ErrRemoved):
 			return err
 		default:
 			fmt.Fprintln(log, err)
@@ -74,7 +74,7 @@ func (s *server) answer(ctx context.Context, conn *rdmacm.Conn) error {
 		if err := conn.QP().RQ().Recv(0, mr.Slice(0, recordSize)); err != nil {
 			return err
 		}
-		wc, err := next(ctx, conn.RecvCQ())
+		wc, err := conn.RecvCQ().Next(ctx)
 		if err != nil {
 			return err
 		}

@@ -7,7 +7,6 @@ import (
 	"hash/crc32"
 
 	"github.com/pureverbs/pureverbs/rdmacm"
-	"github.com/pureverbs/pureverbs/uverbs"
 )
 
 // Each side's private data starts with protocol, whose last byte is its version. The
@@ -65,20 +64,11 @@ func offset(key string, n int) int {
 	return (int(crc32.ChecksumIEEE([]byte(key))%slots) + n) % slots * recordSize
 }
 
-// next waits for one completion, and gives its failure as an error.
-func next(ctx context.Context, cq *uverbs.CQ) (uverbs.WC, error) {
-	var wcs [1]uverbs.WC
-	if _, err := cq.Wait(ctx, wcs[:]); err != nil {
-		return uverbs.WC{}, err
-	}
-	return wcs[0], wcs[0].Err()
-}
-
 // finish starts the one Signaled request that is on the send queue, and waits for it.
 func finish(ctx context.Context, conn *rdmacm.Conn) error {
 	if err := conn.QP().SQ().Submit(); err != nil {
 		return err
 	}
-	_, err := next(ctx, conn.SendCQ())
+	_, err := conn.SendCQ().Next(ctx)
 	return err
 }

@@ -215,9 +215,9 @@ func TestRemovalOfConnections(t *testing.T) {
 	remove(t, removeIt)
 	rig.Is(t, read(), syscall.ECONNRESET, "device", "removed")
 	rig.Is(t, written(), syscall.ECONNRESET, "device", "removed")
-	rig.Is(t, acceptedCM(), uverbs.ErrNoDevice, "being removed")
+	rig.Is(t, acceptedCM(), uverbs.ErrRemoved, "being removed")
 	err = accepted()
-	rig.Is(t, err, uverbs.ErrNoDevice, "being removed")
+	rig.Is(t, err, uverbs.ErrRemoved, "being removed")
 	if op, ok := errors.AsType[*net.OpError](err); !ok || op.Temporary() {
 		t.Errorf("a server would try again after %v", err)
 	}

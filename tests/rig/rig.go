@@ -173,9 +173,11 @@ func (e *End) Next() uverbs.WC {
 	e.t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), Patience)
 	defer cancel()
-	var wcs [1]uverbs.WC
-	OK(e.t, Err(e.CQ.Wait(ctx, wcs[:])))
-	return wcs[0]
+	wc, err := e.CQ.Next(ctx)
+	if !errors.Is(err, wc.Err()) {
+		e.t.Fatal(err, wc)
+	}
+	return wc
 }
 
 // Expect waits for the next completion, and checks all of it. It fills in the QPN.
