@@ -1,0 +1,31 @@
+//go:build lab
+
+package interop
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/pureverbs/pureverbs/tests/rig"
+)
+
+// TestChroot runs the binary with no library, /proc, /sys or /etc.
+func TestChroot(t *testing.T) {
+	root := t.TempDir()
+	rig.Sh(t, `cp "$(command -v pureverbs)" `+root)
+	demo := func(flags, status string, words ...string) {
+		t.Helper()
+		out := rig.Sh(t, "chroot "+root+" /pureverbs demo "+flags+` && echo status 0 || echo "status $?"`)
+		t.Logf("demo %s:\n%s", flags, out)
+		for _, word := range append(words, "status "+status+"\n") {
+			if !strings.Contains(out, word) {
+				t.Errorf("the output lacks %q", word)
+			}
+		}
+	}
+	const last = "ok    fetch-and-add"
+	demo("", "1", "/dev/infiniband/uverbs") // netlink still lists the device
+	demo("-d sim0", "0", "sim0: QP", last)
+	rig.Sh(t, "mkdir "+root+"/dev; cp -a /dev/infiniband "+root+"/dev")
+	demo("", "0", "rxe0: QP", last)
+}
