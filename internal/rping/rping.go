@@ -7,6 +7,7 @@ package rping
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -109,7 +110,7 @@ func newLink(c *rdmacm.Conn) (*link, error) {
 }
 
 // complete waits for one completion.
-func complete(ctx context.Context, cq *uverbs.CQ) (uverbs.WC, error) {
+func (l *link) complete(ctx context.Context, cq *uverbs.CQ) (uverbs.WC, error) {
 	var wc [1]uverbs.WC
 	_, err := cq.Wait(ctx, wc[:])
 	switch {
@@ -117,11 +118,20 @@ func complete(ctx context.Context, cq *uverbs.CQ) (uverbs.WC, error) {
 		err = context.Cause(ctx)
 	case err != nil:
 	case wc[0].Status == uverbs.Flushed:
-		err = errLeft
+		err = l.whyFlushed()
 	default:
 		err = wc[0].Err()
 	}
 	return wc[0], err
+}
+
+// whyFlushed tells a peer that has left from the loss of our own device.
+func (l *link) whyFlushed() error {
+	_, err := l.PD().Context().QueryDevice()
+	if err = cmp.Or(err, l.Err()); errors.Is(err, uverbs.ErrRemoved) {
+		return err
+	}
+	return errLeft
 }
 
 // do submits the request that was just posted, and waits for it.
@@ -132,7 +142,7 @@ func (l *link) do(ctx context.Context, posted error) error {
 	if err := l.QP().SQ().Submit(); err != nil {
 		return err
 	}
-	_, err := complete(ctx, l.SendCQ())
+	_, err := l.complete(ctx, l.SendCQ())
 	if errors.Is(err, errLeft) { // unless a failed receive is what flushed it
 		var wc [1]uverbs.WC
 		if n, _ := l.RecvCQ().Poll(wc[:]); n == 1 && wc[0].Err() != nil && wc[0].Status != uverbs.Flushed {
@@ -148,7 +158,7 @@ func (l *link) send(ctx context.Context, m message) error {
 }
 
 func (l *link) receive(ctx context.Context) (message, error) {
-	wc, err := complete(ctx, l.RecvCQ())
+	wc, err := l.complete(ctx, l.RecvCQ())
 	if err != nil {
 		return message{}, err
 	}
