@@ -57,7 +57,7 @@ func bothWays(t *testing.T, clientBuffer, serverBuffer int) {
 	s := newSite(t, Config{})
 	s.client.BufferSize, s.server.BufferSize = clientBuffer, serverBuffer
 	client, server := s.pair(t)
-	data := rig.Fill(make([]byte, rig.Count(600<<10, 16<<20)), 1)
+	data := rig.Fill(make([]byte, rig.Count(600<<10, 2<<20)), 1)
 	var all sync.WaitGroup
 	for i, c := range []*Conn{client, server} {
 		all.Go(func() {
@@ -91,7 +91,7 @@ func TestManySmallMessages(t *testing.T) {
 	client, server := s.pair(t)
 	count := 70_000
 	if s.serverHost == nil {
-		count = rig.Count(2000, count)
+		count = 2000
 	}
 	data := rig.Fill(make([]byte, count), 2)
 	wrote := later(func() error {

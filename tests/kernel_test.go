@@ -6,6 +6,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"runtime"
 	"slices"
 	"sync"
 	"testing"
@@ -63,7 +64,11 @@ func TestKernel(t *testing.T) {
 
 	// With t.Parallel, the kernels would start only after the link's tests.
 	var wg sync.WaitGroup
-	turns := make(chan struct{}, flag.Lookup("test.parallel").Value.(flag.Getter).Get().(int))
+	atOnce := flag.Lookup("test.parallel").Value.(flag.Getter).Get().(int)
+	if full() && runtime.NumCPU() < 4 { // the soaks keep both CPUs of a guest busy, and crawl if they must share
+		atOnce = 1
+	}
+	turns := make(chan struct{}, atOnce)
 	for _, st := range stations {
 		if kernel := st.config.Kernel; r.run.reaches(t.Name(), kernel) {
 			turns <- struct{}{}
