@@ -106,6 +106,11 @@ func (qp *QP) Connect(peer Endpoint, opts ConnectOptions) error {
 }
 
 func (qp *QP) checkIdle() error {
+	if qp.state == StateError { // where Linux 6.12 puts every QP of an rxe link that goes down
+		if _, _, err := qp.ctx.activePort(qp.opts.Port); errors.Is(err, ErrPortDown) {
+			return cause.Newf(errors.Join(err, ErrQPState), "%v; then Reset the QP, which is in Error", err)
+		}
+	}
 	if qp.state > StateInit {
 		return cause.Newf(ErrQPState, "the QP is in %v: Reset it before connecting it again", qp.state)
 	}

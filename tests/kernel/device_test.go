@@ -35,6 +35,8 @@ func TestPortDown(t *testing.T) {
 	rig.Sh(t, "ip link set d9 down")
 	rig.Is(t, early.QP.Connect(peer, uverbs.ConnectOptions{}), uverbs.ErrPortDown, "port 1 is DOWN", "ip link")
 	rig.Is(t, rig.Err(late.QP.Endpoint()), uverbs.ErrPortDown)
+	early.Query() // and now it is known whether the kernel has failed the QP
+	rig.Is(t, early.QP.Connect(peer, uverbs.ConnectOptions{}), uverbs.ErrPortDown)
 	if got := open(t, "").Device().Name; got != "rxe0" {
 		t.Errorf("Open chose %s, whose port is down", got)
 	}
