@@ -7,7 +7,7 @@ TARGETS := linux/amd64 linux/arm64 darwin/arm64 windows/amd64
 # The lab runs by itself: a guest that shares its cores with other tests is slow.
 HOST_PACKAGES = $(filter-out $(shell go list -m)/tests,$(shell go list ./...))
 # These use one goroutine, and are slow under the race detector.
-RACE_PACKAGES = $(filter-out %/tests/oracle %/tests/barriers %/tests/api,$(HOST_PACKAGES))
+RACE_PACKAGES = $(filter-out %/tests/oracle %/tests/barriers %/tests/api %/tests/docs %/tests/bench %/abi %/internal/explore,$(HOST_PACKAGES))
 COVERED       = $(shell go list ./... | grep -v -E '/(tests|examples)(/|$$)' | paste -s -d , -)
 
 .PHONY: test test-full cover lab bench demo generate api dist lint packages

@@ -34,20 +34,30 @@ type suite struct {
 	race bool
 	env  []string
 
-	quick    bool   // a variant that make test runs too, on the default kernel
-	quickRun string // the tests that it runs there; all if empty
+	quickRun string // the tests that make test runs of a variant; all if empty
 }
 
 // variants are the further ways to run a package, by the suffix of their name.
 var variants = map[string][]suite{
-	"conformance": {{name: "-race", race: true, quick: true}, {name: "-gogc1", env: []string{"GOGC=1"}, quick: true}},
+	"conformance": {{name: "-race", race: true}, {name: "-gogc1", env: []string{"GOGC=1"}}},
 	"kernel":      {{name: "-race", race: true}, {name: "-gogc1", env: []string{"GOGC=1"}}},
 	"rdmacm":      {{name: "-race", race: true}},
-	"rdmanet":     {{name: "-race", race: true, quick: true, quickRun: "(?i)nettest"}},
+	"rdmanet":     {{name: "-race", race: true, quickRun: "(?i)nettest"}},
 }
 
+// quickOn shares the longer suites out between the kernels, which run side by side, so
+// that make test stays short. It runs the other plain suites on both, and no other variant.
+var quickOn = map[string]string{
+	"interop": "6.12", "conformance-race": "6.12", "rdmanet-race": "6.12",
+	"rdmacm": "6.1", "rdmanet": "6.1", "cpeer": "6.1", "conformance-gogc1": "6.1",
+}
+
+// byDefault reports whether make test runs s on a kernel.
 func (s suite) byDefault(kernel string) bool {
-	return s.name == s.pkg.name || s.quick && kernel == lab.DefaultKernel
+	if only, ok := quickOn[s.name]; ok {
+		return kernel == only
+	}
+	return s.name == s.pkg.name
 }
 
 // findSuites returns each package that has variants, or tests under the tag
