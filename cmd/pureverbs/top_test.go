@@ -79,6 +79,15 @@ func TestTopFlags(t *testing.T) {
 	}
 }
 
+func TestTopShowsASimulatedPort(t *testing.T) {
+	for _, device := range []string{"sim0", "simefa0"} {
+		_, stdout, stderr := runOn(t, "top -c 1 -i 10ms -d "+device)
+		if !strings.Contains(stdout, `"state":"ACTIVE","rate_gbps":100,`) {
+			t.Errorf("%s: stdout %q, stderr %q", device, stdout, stderr)
+		}
+	}
+}
+
 func TestTopEscapesAndFits(t *testing.T) {
 	const odd = "a\x1b[2J\u009b\n"
 	sample := top.Sample{

@@ -18,7 +18,7 @@ func (h *Host) putAttr(dir, name, text string) {
 
 func (h *Host) guidText() string { return addr6(0, h.guid).StringExpanded()[20:] }
 
-// putNode writes the files by which any device is found.
+// putNode writes the files that every kind of device has.
 func (h *Host) putNode() {
 	put, device := h.putAttr, h.device
 	const verbs = "class/infiniband_verbs"
@@ -27,6 +27,16 @@ func (h *Host) putNode() {
 	put(verbs, device.Node+"/dev", fmt.Sprintf("%d:%d", device.Major, device.Minor))
 	put(verbs, device.Node+"/abi_version", fmt.Sprint(device.ABI))
 	put(device.Dir(), "node_guid", h.guidText())
+	put(h.portDir(), "rate", "100 Gb/sec (4X EDR)")
+	put(h.portDir(), "state", h.stateText())
+}
+
+// stateText is the port's state as sysfs words it. An EFA's port is active, whatever the link does.
+func (h *Host) stateText() string {
+	if h.linkDown && h.efa == nil {
+		return "1: DOWN"
+	}
+	return "4: ACTIVE"
 }
 
 func (h *Host) fillSysfs() {
@@ -62,7 +72,7 @@ func (h *Host) fillSysfs() {
 // Sysfs returns what is under /sys.
 func (h *Host) Sysfs() fs.FS { return (*liveSysfs)(h) }
 
-// A liveSysfs reads a counter when its file is opened.
+// A liveSysfs reads a counter, or the port's state, when its file is opened.
 type liveSysfs Host
 
 func (s *liveSysfs) Open(name string) (fs.File, error) {
@@ -75,6 +85,9 @@ func (s *liveSysfs) Open(name string) (fs.File, error) {
 	}
 	attr, ok := strings.CutPrefix(name, h.portDir()+"/")
 	if ok {
+		if attr == "state" {
+			h.putAttr(h.portDir(), attr, h.stateText())
+		}
 		i := slices.Index(names, attr)
 		if i >= 0 {
 			h.putAttr(h.portDir(), attr, fmt.Sprint(counts[i]))
