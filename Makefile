@@ -9,6 +9,8 @@ OTHER_TARGETS := darwin/arm64 windows/amd64
 # CARD=connectx or CARD=connectx-ib gives the guest of lab and demo an emulated card, and CARD=siw Soft-iWARP.
 LAB_FLAGS = -k $(KERNEL) $(if $(CARD),-card $(CARD))
 
+# V=1 has make test and make test-full print the results of each suite in the lab as it ends.
+
 # Only Debian 12 on amd64 can run every test. In CI, any other system is a failure.
 EVERYTHING := $(or $(CI),$(shell tests/install-packages.sh --check && echo yes))
 # The tag of the code that compiles against rdma-core's headers.
@@ -45,7 +47,7 @@ test: packages $(if $(PUREVERBS_FULL),test-newer)
 	$(QUICK_EXIT) $(ON_EFA) -race
 	CGO_ENABLED=0 GOARCH=arm64 $(ON_EFA) -exec qemu-aarch64
 	$(if $(PUREVERBS_FULL),$(subst sim-efa,sim-efa-read,$(ON_EFA)) && $(subst sim-efa,sim-efa-send,$(ON_EFA)))
-	go test -timeout $(TIMEOUT) -count=1 ./tests
+	go test -timeout $(TIMEOUT) -count=1 $(if $(V),-v) ./tests
 else
 # The race detector needs a C compiler, and Go turns cgo off where it finds none.
 test: CAN_RACE  = $(filter 1,$(shell go env CGO_ENABLED))

@@ -38,6 +38,12 @@ func newBin(t *testing.T) *lab.Bin {
 // mostGuests is how many guests may be alive at once.
 const mostGuests = 2
 
+// guestsAtOnce is mostGuests, unless -parallel allows fewer.
+func guestsAtOnce() int {
+	parallel := flag.Lookup("test.parallel").Value.(flag.Getter).Get().(int)
+	return min(mostGuests, parallel)
+}
+
 // TestKernel runs the guest packages as the subtests TestKernel/<guest>/<suite>/<Test>/<Sub>. The
 // guests with rxe come first, then the tests between those two, as TestKernel/link/<Test>, and then
 // the guests with an emulated card or with Soft-iWARP.
@@ -68,7 +74,7 @@ func TestKernel(t *testing.T) {
 	r.run.pin(1, append(slices.Clone(guestNames), linkTests))
 	r.run.pin(2, suiteNames)
 
-	atOnce := min(mostGuests, flag.Lookup("test.parallel").Value.(flag.Getter).Get().(int))
+	atOnce := guestsAtOnce()
 	takeTurns := full() && runtime.NumCPU() < 4 // the soaks keep both CPUs of a guest busy, and crawl if they share
 	if takeTurns {
 		r.runStations(t, linked[:], 1, suites)

@@ -23,19 +23,20 @@ func TestOtherKernels(t *testing.T) {
 	conformance := suiteNamed(t, "conformance")
 
 	card := []connectx.Options{{}}
-	for _, st := range []*station{
+	stations := []*station{
 		{name: "5.10-connectx", config: lab.Config{Kernel: lab.OldestKernel, Cards: card}},
 		{name: "5.10-connectx-ib", config: lab.Config{Kernel: lab.OldestKernel, Cards: card, InfiniBand: true}},
 		{name: "newest", config: lab.Config{Kernel: lab.NewestKernel}},
 		{name: "newest-connectx", config: lab.Config{Kernel: lab.NewestKernel, Cards: card}},
 		{name: "newest-connectx-ib", config: lab.Config{Kernel: lab.NewestKernel, Cards: card, InfiniBand: true}},
-	} {
+	}
+	inTurns(stations, guestsAtOnce(), func(st *station) {
 		st.config.Bin = r.bin
 		t.Run(st.name, func(t *testing.T) {
 			t.Cleanup(st.shutDown)
 			r.runSuite(t, st, conformance)
 		})
-	}
+	})
 
 	t.Run("5.10", func(t *testing.T) {
 		st := &station{name: "5.10", config: lab.Config{Kernel: lab.OldestKernel, Bin: r.bin}}

@@ -71,25 +71,32 @@ func (st *station) shutDown() {
 // runStations runs the suites of each station as a subtest, for atOnce stations at a time. The guests
 // with rxe stay, for the tests between them. Any other is shut down when its suites end.
 func (r *runner) runStations(t *testing.T, stations []*station, atOnce int, suites []suite) {
-	// With t.Parallel, these would start only when the caller had returned.
+	inTurns(stations, atOnce, func(st *station) {
+		chosen := r.suitesOf(st, suites)
+		if len(chosen) == 0 {
+			return
+		}
+		t.Run(st.name, func(t *testing.T) {
+			for _, s := range chosen {
+				t.Run(s.name, func(t *testing.T) { r.runSuite(t, st, s) })
+			}
+		})
+		if !st.hasRXE() {
+			st.shutDown()
+		}
+	})
+}
+
+// inTurns calls work for each station, in order and for atOnce of them at a time, and waits for all.
+// With t.Parallel, they would start only when the caller had returned.
+func inTurns(stations []*station, atOnce int, work func(*station)) {
 	var wg sync.WaitGroup
 	turns := make(chan struct{}, atOnce)
 	for _, st := range stations {
-		chosen := r.suitesOf(st, suites)
-		if len(chosen) == 0 {
-			continue
-		}
 		turns <- struct{}{}
 		wg.Go(func() {
 			defer func() { <-turns }()
-			t.Run(st.name, func(t *testing.T) {
-				for _, s := range chosen {
-					t.Run(s.name, func(t *testing.T) { r.runSuite(t, st, s) })
-				}
-			})
-			if !st.hasRXE() {
-				st.shutDown()
-			}
+			work(st)
 		})
 	}
 	wg.Wait()
