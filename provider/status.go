@@ -32,7 +32,8 @@ var statuses = [...]struct{ text, name, cause string }{
 	LocalLength: {"local length error", "LOC_LEN_ERR",
 		"the message is longer than the receive's Bufs, or than the port allows"},
 	LocalOperation: {"local QP operation error", "LOC_QP_OP_ERR",
-		"the receive is too small for the message, an MR was closed while its Buf was posted, or the link is down"},
+		"the receive is too small for the message, an MR was closed while its Buf was posted, or the link is down; " +
+			"or on siw the peer ended the connection while the request was being sent"},
 	LocalProtection: {"local protection error", "LOC_PROT_ERR",
 		"an MR was closed while its Buf was posted, by the program or by the removal of the device; " +
 			"or a page of an OnDemand MR could not be had"},
