@@ -87,16 +87,23 @@ var nodeKinds = map[uint64]string{1: "CA", 2: "Switch", 3: "Router", efaNode: "E
 // efaNode is "unspecified". The stock tool leaves such a device out, so it is shown only by name.
 const efaNode = 7
 
+// iwarpNode is an RNIC, which the stock tool never shows.
+const iwarpNode = 4
+
+const iwarpLeftOut = "%s speaks iWARP, and is left out, as by the stock tool; pureverbs ibv_devinfo shows it"
+
 func (f *ibstatFlags) run(a *app) error {
 	class := ports.Folder{Sysfs: (*kernel.Handle)(a.host).Host().Sysfs(), Path: "class/infiniband"}
 	if f.debug {
 		class.Sysfs = tracedFS{class.Sysfs, a.stderr}
 	}
-	var names, efas []string
+	var names, efas, iwarps []string
 	for _, name := range class.Names() {
 		kind := class.Sub(name).Number("node_type")
 		if kind == efaNode && f.device == "" {
 			efas = append(efas, name)
+		} else if kind == iwarpNode {
+			iwarps = append(iwarps, name)
 		} else if nodeKinds[kind] != "" {
 			names = append(names, name)
 		}
@@ -104,12 +111,16 @@ func (f *ibstatFlags) run(a *app) error {
 	switch {
 	case slices.Contains(names, f.device):
 		names = []string{f.device}
+	case slices.Contains(iwarps, f.device):
+		return fmt.Errorf(iwarpLeftOut, escape(f.device))
 	case f.device != "":
 		return fmt.Errorf("no InfiniBand or RoCE device is named %q; this host has %s",
 			f.device, cmp.Or(strings.Join(names, ", "), "none"))
 	case len(efas) > 0:
 		fmt.Fprintf(a.stderr, "an AWS EFA is left out, as by the stock tool, unless it is named: ibstat %s\n",
 			escape(efas[0]))
+	case len(names) == 0 && len(iwarps) > 0:
+		fmt.Fprintf(a.stderr, iwarpLeftOut+"\n", escape(iwarps[0]))
 	case len(names) == 0: // which the stock tool counts as success
 		fmt.Fprintln(a.stderr, "there is no InfiniBand or RoCE device in /sys; pureverbs doctor says why")
 	}

@@ -93,7 +93,8 @@ func TestPortStatusTools(t *testing.T) {
 		{"ibstat -l -d", 0, "mlx5_0\n", "reading /sys/class/infiniband/siw0/node_type"},
 		{"ibstat -l -v", 0, "mlx5_0\n", "-v (--verbose) is passed over"},
 		{"ibstat -l -z file", 0, "mlx5_0\n", "-z (--config) is passed over"},
-		{"ibstat siw0", 1, "", "this host has mlx5_0"},
+		{"ibstat mlx5_9", 1, "", "this host has mlx5_0"},
+		{"ibstat siw0", 1, "", "siw0 speaks iWARP"},
 		{"ibstat mlx5_0 3", 1, "", "no port 3"},
 		{"ibstat mlx5_0 x", 2, "", "must be a number"},
 		{"ibdev2netdev", 0, "mlx5_0 port 1 ==> ib0 (Up)\nmlx5_0 port 2 ==> ib1 (Down)\n", ""},
@@ -112,6 +113,15 @@ func TestPortStatusTools(t *testing.T) {
 		if !strings.Contains(stdout, want) {
 			t.Errorf("%s printed %q", line, stdout)
 		}
+	}
+}
+
+func TestIbstatWithOnlyIWARP(t *testing.T) {
+	h := &sysfsHost{files: fstest.MapFS{}}
+	h.put("class/infiniband/siw0/", "node_type=4: RNIC")
+	status, stdout, stderr := h.run(t.Context(), "ibstat")
+	if status != 0 || stdout != "" || !strings.Contains(stderr, "siw0 speaks iWARP") {
+		t.Errorf("status %d, stdout %q, stderr %q", status, stdout, stderr)
 	}
 }
 
