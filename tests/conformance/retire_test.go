@@ -90,9 +90,13 @@ func TestRetireAFullQueue(t *testing.T) {
 }
 
 func TestRetireWhileOthersPost(t *testing.T) {
+	// The rounds share two contexts, since a card with a small BAR has no room for hundreds.
+	near, far := rig.Open(t), rig.Open(t)
+	// On iWARP a send succeeds with no receive.
+	opts := rig.Reliable(uverbs.QPOptions{SignalAll: rig.IWARP()})
 	for range rig.Count(5, 200) {
-		// On iWARP a send succeeds with no receive.
-		a, _ := rig.Pair(t, rig.Reliable(uverbs.QPOptions{SignalAll: rig.IWARP()}))
+		a, b := rig.NewEnd(t, near, opts), rig.NewEnd(t, far, opts)
+		rig.Connect(t, a, b, uverbs.ConnectOptions{})
 		var posted uint64
 		var poster sync.WaitGroup
 		rig.OK(t, a.Send(1, uverbs.Buf{}, 0))
