@@ -209,7 +209,8 @@ func TestPerftestVerifiesOnTheKernel(t *testing.T) {
 		"ib_send_bw -e -s 1K -l 10", "ib_atomic_bw -A CMP_AND_SWAP", "ib_write_bw -c UC -s 5K",
 		"ib_send_bw --use-srq -R -q 3 -s 100",
 	}
-	if rig.LabDevice(t).IWARP {
+	device := rig.LabDevice(t)
+	if device.IWARP {
 		lines = []string{
 			"ib_write_bw -R -b -q 2 -s 100K", "ib_read_bw -R -s 5K", "ib_send_bw -R -b -q 2 -r 4 -e -s 80 -I 80",
 			"ib_send_bw -R -r 1 -s 5K", "ib_send_bw -R -r 10 -l 5 -s 100", "ib_send_bw -R --use-srq -r 3 -s 100",
@@ -217,7 +218,11 @@ func TestPerftestVerifiesOnTheKernel(t *testing.T) {
 		}
 	}
 	for _, line := range lines[:rig.Count(3, len(lines))] {
-		out := toolOutput(t, "env GOMAXPROCS=1 pureverbs "+line+" -n 100 --loopback --verify")
+		line += " -n 100 --loopback --verify"
+		if device.InfiniBand() && strings.Contains(line, " -R ") { // its GIDs hold no IP address
+			line += " " + rig.LabAddr.String()
+		}
+		out := toolOutput(t, "env GOMAXPROCS=1 pureverbs "+line)
 		if !strings.Contains(out, "Data verified") {
 			t.Errorf("%s printed %s", line, out)
 		}
