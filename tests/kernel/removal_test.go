@@ -65,7 +65,7 @@ func writeForEver(a, b *rig.End, outstanding *int) func() error {
 }
 
 func TestRemovalOfVerbs(t *testing.T) {
-	t.Cleanup(rig.Leaks(t))
+	t.Cleanup(leaksAcrossRemoval(t))
 	v := newVictim(t)
 	bystander, itsPeer := pairOn(t, v.bystander)
 	stalled, _ := pairOn(t, v.name)
@@ -177,7 +177,7 @@ func TestRemovalOfVerbs(t *testing.T) {
 // TestOpenRacesWithRemoval leaves its contexts open, so one that is not watched holds the
 // kernel up.
 func TestOpenRacesWithRemoval(t *testing.T) {
-	t.Cleanup(rig.Leaks(t))
+	t.Cleanup(leaksAcrossRemoval(t))
 	v := newVictim(t)
 	device := open(t, v.name).Device()
 	var openers sync.WaitGroup
@@ -223,7 +223,7 @@ func listen(t *testing.T, address string) *rdmanet.Listener {
 }
 
 func TestRemovalOfConnections(t *testing.T) {
-	t.Cleanup(rig.Leaks(t))
+	t.Cleanup(leaksAcrossRemoval(t))
 	v := newVictim(t)
 	bound, wildcard := listen(t, v.address+":7471"), listen(t, ":7472")
 	reader, _ := v.streams(bound)

@@ -55,6 +55,21 @@ func newVictim(t *testing.T) *victim {
 	return v
 }
 
+// leaksAcrossRemoval is [rig.Leaks] for a test that removes its victim. It first binds a card
+// afresh. The kernel pools CQs for its own users, such as the NVMe host of an earlier suite,
+// and frees them only with the device, so they would be counted before the test and not after.
+func leaksAcrossRemoval(t *testing.T) (check func()) {
+	t.Helper()
+	own := rig.LabDevice(t)
+	if !own.Software() {
+		card, err := control.Open(own.Name)
+		rig.OK(t, err)
+		rig.OK(t, card.Unbind())
+		rig.OK(t, card.Bind())
+	}
+	return rig.Leaks(t)
+}
+
 // setPort brings the link up or takes it down, and waits until the port shows that.
 func (v *victim) setPort(up bool) {
 	v.t.Helper()
