@@ -265,8 +265,8 @@ func TestScriptQueries(t *testing.T) {
 	} {
 		t.Run(c.line, func(t *testing.T) {
 			t.Log("from", c.source)
-			if strings.HasPrefix(c.line, "ibstat") && rig.LabDevice(t).IWARP {
-				t.Skip("neither our ibstat nor the stock one lists an iWARP device")
+			if strings.HasPrefix(c.line, "ibstat") {
+				rig.NotOnIWARP(t, "entry in our ibstat or the stock one")
 			}
 			output := toolOutput(t, "pureverbs "+names.Replace(c.line))
 			for _, pattern := range c.patterns {
