@@ -27,7 +27,8 @@ func (p PagedOps) String() string {
 }
 
 // MemoryAttr says what a device can register, beyond pinned memory of the process. A call that needs what it
-// lacks fails with an error that matches errors.ErrUnsupported.
+// lacks fails with an error that matches errors.ErrUnsupported. rxe counts as having no on-demand paging, since
+// the kernels that offer it misplace data.
 type MemoryAttr struct {
 	DMABuf   bool // [PD.RegisterDMABuf]
 	OnDemand bool // the access [OnDemand], and [MR.Prefetch]
@@ -61,6 +62,9 @@ func (c *Context) QueryMemory() (attr MemoryAttr, err error) {
 
 // queryPaging returns the part of a MemoryAttr that is about on-demand paging.
 func (c *Context) queryPaging() (MemoryAttr, error) {
+	if c.provider.FaultyPaging {
+		return MemoryAttr{}, nil
+	}
 	const explicit, implicit = 1 << 0, 1 << 1
 	const op = abi.IB_USER_VERBS_EX_CMD_QUERY_DEVICE | abi.IB_USER_VERBS_CMD_FLAG_EXTENDED
 	var resp abi.ExQueryDeviceResp

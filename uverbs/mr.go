@@ -106,7 +106,10 @@ func (pd *PD) registerOwn(b []byte, iova *uint64, access Access) (*MR, error) {
 	return pd.register(pages.Block{Bytes: b[:len(b):len(b)]}, iova, access)
 }
 
-const opRegister = "register MR"
+const (
+	opRegister = "register MR"
+	pinInstead = "leave out OnDemand, and register memory that can be pinned"
+)
 
 func (pd *PD) checkMR(size int, access Access) error {
 	limit := pd.ctx.limits.MaxMRSize
@@ -117,6 +120,8 @@ func (pd *PD) checkMR(size int, access Access) error {
 		return cause.Newf(ErrInvalid, "the size is negative: %d", size)
 	case uint64(size) > limit:
 		return cause.Newf(ErrLimit, "the size is %d, and the limit is %d", size, limit)
+	case access&OnDemand != 0 && pd.ctx.provider.FaultyPaging:
+		return lacks("on-demand paging, or only one that misplaces data: " + pinInstead)
 	}
 	return cmp.Or(checkAccess(access), pd.ctx.checkSRDAccess(access))
 }
@@ -147,7 +152,7 @@ func (pd *PD) register(block pages.Block, iova *uint64, access Access) (*MR, err
 		r.IOVA = *iova
 	}
 	err := c.create(opRegister, &mr.object, mr, []*object{&pd.object}, func() error {
-		return mr.registerKernel(abi.RegMR{Start: mmio.Address(memory), Length: uint64(len(memory)), HcaVa: r.IOVA})
+		return mr.registerKernel(mr.ownRange())
 	})
 	if err != nil {
 		return nil, err
@@ -166,15 +171,29 @@ func (mr *MR) describe(memory []byte, iova uint64) {
 	mr.pinnedWritable = mr.access&(LocalWrite|WindowBind) != 0
 }
 
+// ownRange returns the part of a registration that names the MR's bytes.
+func (mr *MR) ownRange() abi.RegMR {
+	return abi.RegMR{Start: mmio.Address(mr.region.Memory), Length: uint64(mr.Len()), HcaVa: mr.region.IOVA}
+}
+
 // registerKernel registers a range with the MR's PD and access, and opens the MR.
 func (mr *MR) registerKernel(request abi.RegMR) error {
+	err := mr.takeKeys(request)
+	if err != nil {
+		return err
+	}
+	mr.open()
+	return nil
+}
+
+// takeKeys makes the kernel's object, which gives the MR its handle and keys.
+func (mr *MR) takeKeys(request abi.RegMR) error {
 	request.PDHandle, request.AccessFlags = mr.pd.handle, uint32(mr.access)
 	var resp abi.RegMRResp
 	if err := mr.ctx.writeExtended(abi.IB_USER_VERBS_CMD_REG_MR, abi.Bytes(&request), abi.Bytes(&resp)); err != nil {
 		return mr.explainRegister(err)
 	}
 	mr.handle, mr.region.LKey, mr.region.RKey = resp.MRHandle, resp.Lkey, resp.Rkey
-	mr.open()
 	return nil
 }
 
@@ -190,7 +209,7 @@ func (mr *MR) explainRegister(err error) error {
 	lacksPaging := c.lacksPaging()
 	if mr.access&OnDemand != 0 {
 		if lacksPaging { // which Linux 6.1 calls invalid
-			return lacks("on-demand paging: leave out OnDemand, and register memory that can be pinned")
+			return lacks("on-demand paging: " + pinInstead)
 		}
 		return hint(err, syscall.ENOMEM, "the driver keeps 16 bytes for each page: split the memory into smaller MRs")
 	}
@@ -293,14 +312,20 @@ func (mr *MR) release(force bool) error {
 		mr.region.Close()
 		return nil
 	}
-	err := mr.destroyKernel(abi.UVERBS_OBJECT_MR, abi.UVERBS_METHOD_MR_DESTROY, nil)
-	if errors.Is(err, syscall.EINVAL) && mr.region.Bindable {
-		err = cause.New(ErrInUse, "a memory window is bound to the MR: invalidate or close it first")
-	}
+	err := mr.deregister()
 	if err != nil && !force {
 		return err
 	}
 	mr.region.Close()
 	mr.ctx.driver.RemoveRegion(&mr.region)
 	return errors.Join(err, mr.block.Free())
+}
+
+// deregister destroys the kernel's object.
+func (mr *MR) deregister() error {
+	err := mr.destroyKernel(abi.UVERBS_OBJECT_MR, abi.UVERBS_METHOD_MR_DESTROY, nil)
+	if errors.Is(err, syscall.EINVAL) && mr.region.Bindable {
+		return cause.New(ErrInUse, "a memory window is bound to the MR: invalidate or close it first")
+	}
+	return err
 }

@@ -28,9 +28,9 @@ const (
 	changeAccess
 )
 
-// Reregister replaces mr with an MR that differs as change says. That is one command, and often cheaper than
-// closing and registering. [Context.QueryMemory] says whether the device can do it. A dma-buf's MR cannot be
-// replaced, nor a view of an [ImplicitMR].
+// Reregister replaces mr with an MR that differs as change says. For pinned memory that is one command, and often
+// cheaper than closing and registering. [Context.QueryMemory] says whether the device can do it. A dma-buf's MR
+// cannot be replaced, nor a view of an [ImplicitMR].
 //
 // On success mr is closed: posting one of its Bufs, or its Pool's, fails with [ErrClosed], and a request that is
 // still posted may fail with [LocalProtection]. Memory from [PD.Alloc] passes to the new MR, or is freed if the
@@ -51,17 +51,17 @@ func (mr *MR) Reregister(change MRChange) (*MR, error) {
 	err := mr.ctx.create("re-register MR", &next.object, next, []*object{&next.pd.object}, func() error {
 		mr.mu.Lock()
 		defer mr.mu.Unlock()
-		request, err := mr.requestFor(next, change)
+		err := mr.checkChange(next, change)
 		if err != nil {
 			return err
 		}
-		resp, err := mr.ctx.reregister(request)
-		if err != nil {
-			return next.explainReregister(err, request.Flags)
+		if (mr.access|next.access)&OnDemand != 0 {
+			err = mr.replaceInKernel(next)
+		} else {
+			err = mr.changeInKernel(next, change)
 		}
-		next.handle, next.region.LKey, next.region.RKey = mr.handle, resp.Lkey, resp.Rkey
-		if request.Flags&changeRange == 0 {
-			next.pinnedWritable = mr.pinnedWritable
+		if err != nil {
+			return err
 		}
 		mr.yieldTo(next)
 		return nil
@@ -72,18 +72,51 @@ func (mr *MR) Reregister(change MRChange) (*MR, error) {
 	return next, nil
 }
 
-// requestFor returns the command that turns mr into next.
-func (mr *MR) requestFor(next *MR, change MRChange) (request abi.ReregMR, err error) {
+// checkChange says why change cannot turn mr into next.
+func (mr *MR) checkChange(next *MR, change MRChange) error {
 	switch {
 	case mr.closed:
-		return request, mr.errClosed()
+		return mr.errClosed()
 	case mr.view || mr.region.Kind == region.DMABuf:
-		return request, cause.New(errors.ErrUnsupported,
+		return cause.New(errors.ErrUnsupported,
 			"a dma-buf's MR, or a view of an implicit one, cannot be changed: close it, and make another")
 	case change.PD == nil && change.Access == nil && change.Bytes == nil:
-		return request, cause.New(ErrInvalid, "the MRChange is empty: set PD, Access or Bytes")
+		return cause.New(ErrInvalid, "the MRChange is empty: set PD, Access or Bytes")
 	}
-	request.MRHandle = mr.handle
+	return next.pd.checkMR(next.Len(), next.access)
+}
+
+// replaceInKernel gives next an object of its own, and destroys mr's. It serves for paged memory, where the
+// kernel's command varies with its age. Linux 5.10 will not change a paged MR, and ruins one that is to become paged.
+func (mr *MR) replaceInKernel(next *MR) error {
+	err := next.takeKeys(next.ownRange())
+	if err != nil {
+		return err
+	}
+	err = mr.deregister()
+	if err != nil {
+		return errors.Join(err, next.deregister())
+	}
+	return nil
+}
+
+// changeInKernel has the kernel change mr's object, which next then takes over.
+func (mr *MR) changeInKernel(next *MR, change MRChange) error {
+	request := mr.requestFor(next, change)
+	resp, err := mr.ctx.reregister(request)
+	if err != nil {
+		return next.explainReregister(err, request.Flags)
+	}
+	next.handle, next.region.LKey, next.region.RKey = mr.handle, resp.Lkey, resp.Rkey
+	if request.Flags&changeRange == 0 {
+		next.pinnedWritable = mr.pinnedWritable
+	}
+	return nil
+}
+
+// requestFor returns the command that turns mr into next.
+func (mr *MR) requestFor(next *MR, change MRChange) abi.ReregMR {
+	request := abi.ReregMR{MRHandle: mr.handle}
 	if change.PD != nil {
 		request.Flags |= changePD
 		request.PDHandle = change.PD.handle
@@ -93,14 +126,14 @@ func (mr *MR) requestFor(next *MR, change MRChange) (request abi.ReregMR, err er
 		request.AccessFlags = uint32(next.access)
 	}
 	// Older kernels would let the device write to pages that were pinned only for reading, such as the shared
-	// page of zeros. And which changes they make to paged memory in place varies with their age.
+	// page of zeros.
 	gainsWrite := next.pinnedWritable && !mr.pinnedWritable
-	if change.Bytes != nil || gainsWrite || (mr.access|next.access)&OnDemand != 0 {
+	if change.Bytes != nil || gainsWrite {
 		request.Flags |= changeRange
 		request.Start, request.HcaVa = mmio.Address(next.region.Memory), next.region.IOVA
 		request.Length = uint64(next.Len())
 	}
-	return request, next.pd.checkMR(next.Len(), next.access)
+	return request
 }
 
 func (c *Context) reregister(request abi.ReregMR) (resp abi.ReregMRResp, err error) {
@@ -110,7 +143,7 @@ func (c *Context) reregister(request abi.ReregMR) (resp abi.ReregMRResp, err err
 
 // explainReregister finds why the kernel refused to make mr out of another.
 func (mr *MR) explainReregister(err error, flags uint32) error {
-	if !errors.Is(err, syscall.EOPNOTSUPP) || mr.access&OnDemand != 0 && mr.ctx.lacksPaging() {
+	if !errors.Is(err, syscall.EOPNOTSUPP) {
 		return mr.explainRegister(err)
 	}
 	what := "change an MR"
@@ -120,7 +153,7 @@ func (mr *MR) explainReregister(err error, flags uint32) error {
 	return cause.New(err, "the device cannot "+what+": close it, and register again")
 }
 
-// yieldTo closes mr, whose kernel object next has taken over, and opens next.
+// yieldTo closes mr, whose place in the kernel next has taken, and opens next.
 func (mr *MR) yieldTo(next *MR) {
 	c := mr.ctx
 	c.mu.Lock()

@@ -30,6 +30,7 @@ var table = []Row{
 			OneNamespace:  true,
 			IgnoresRate:   true,
 			KeepsMRPages:  true,
+			FaultyPaging:  true, // as in Linux 7.2.13, which drops the offset into a page when it copies
 			UnnumberedAHs: 100,
 			LargestMRGiB:  1, // as in Linux 6.12.122, where an MR's list of pages must fit in one allocation
 		},

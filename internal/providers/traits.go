@@ -29,6 +29,10 @@ type Traits struct {
 	KeepsMRPages bool // a re-registration cannot give an MR other pages
 	PinsDMABufs  bool // it registers dma-bufs, though it has no on-demand paging
 
+	// FaultyPaging says that the on-demand paging which its driver may offer gives wrong results, with no
+	// error. Only moving data would tell a mended driver from the others, so none is trusted.
+	FaultyPaging bool
+
 	// UnnumberedAHs, if set, says that a datagram names its AH by a number that the driver gives.
 	// It is the most AHs that the driver offered before it gave numbers.
 	UnnumberedAHs int

@@ -156,6 +156,8 @@ func TestMemoryThatTheDeviceLacks(t *testing.T) {
 	check(attr.DMABuf, func() error { return rig.Err(e.PD.RegisterDMABuf(0, 0, 4096, 0)) })
 	check(attr.OnDemand, func() error { return rig.Err(e.PD.Alloc(4096, uverbs.OnDemand)) })
 	check(attr.OnDemand, func() error { return e.MR.Prefetch(0, 1, 0) })
+	paged := uverbs.MRChange{Access: new(uverbs.OnDemand)}
+	check(attr.OnDemand, func() error { return rig.Err(e.MR.Reregister(paged)) })
 	check(attr.Implicit, func() error { return rig.Err(e.PD.RegisterImplicit(uverbs.ImplicitOptions{})) })
 	check(attr.Reregister, func() error { return rig.Err(e.MR.Reregister(uverbs.MRChange{PD: e.PD})) })
 	check(attr.ReregisterBytes, func() error { return rig.Err(e.MR.Reregister(uverbs.MRChange{Bytes: []byte{1}})) })

@@ -76,3 +76,27 @@ func TestOnDemandPastTheEndOfAFile(t *testing.T) {
 		})
 	}
 }
+
+// The kernel's command is not used for paged memory, so the library must itself leave exactly one MR behind.
+func TestReregisterOnDemandLeavesOneMR(t *testing.T) {
+	a, b := pagedPair(t, uverbs.QPOptions{})
+	paged, from := b.Alloc(8192, rig.AllAccess|uverbs.OnDemand), a.MR.Slice(0, 8192)
+	oldRemote := paged.Remote()
+	reaches := func(mr *uverbs.MR, seed uint64) {
+		t.Helper()
+		rig.Fill(from.Bytes(), seed)
+		a.Do(a.SQ.Write(1, from, mr.Remote(), uverbs.Signaled))
+		rig.Same(t, mr.Bytes(), from.Bytes())
+	}
+
+	unpinnable, err := unix.Mmap(-1, 0, 8192, unix.PROT_NONE, unix.MAP_PRIVATE|unix.MAP_ANONYMOUS)
+	rig.OK(t, err)
+	defer func() { rig.OK(t, unix.Munmap(unpinnable)) }()
+	_, err = paged.Reregister(uverbs.MRChange{Access: new(rig.AllAccess), Bytes: unpinnable})
+	rig.Is(t, err, syscall.EFAULT, "cannot be pinned")
+	reaches(paged, 1)
+
+	reaches(reregister(t, paged, uverbs.MRChange{Access: new(rig.AllAccess)}), 2)
+	rig.OK(t, a.SQ.WriteNow(2, from, oldRemote, uverbs.Signaled))
+	failsWith(t, a, 2, uverbs.RemoteAccess)
+}

@@ -207,7 +207,10 @@ func TestMemoryCommandsAreDecoded(t *testing.T) {
 	rig.OK(t, err)
 	mr, err := pd.Alloc(8192, uverbs.LocalWrite|uverbs.OnDemand)
 	rig.OK(t, err)
-	rig.OK(t, mr.Prefetch(0, 5000, uverbs.PrefetchWrite), rig.Err(mr.Reregister(uverbs.MRChange{PD: pd})))
+	rig.OK(t, mr.Prefetch(0, 5000, uverbs.PrefetchWrite))
+	pinned, err := pd.Alloc(8192, uverbs.LocalWrite)
+	rig.OK(t, err)
+	reregister(t, pinned, uverbs.MRChange{PD: pd, Bytes: pinned.Bytes()})
 	_, _ = pd.RegisterDMABufAt(1<<20, 0x10000, 77, 0x20000, uverbs.RemoteRead)
 	for _, want := range []string{
 		"general_caps=SUPPORT|IMPLICIT", "rc_odp_caps=SEND|RECV|WRITE|READ", "access_flags=LOCAL_WRITE|ON_DEMAND",
