@@ -6,6 +6,7 @@ import (
 
 	"github.com/pureverbs/pureverbs/abi"
 	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/driver"
 	"github.com/pureverbs/pureverbs/internal/ib"
 )
 
@@ -127,6 +128,7 @@ func (qp *QP) modify(attr *QPAttr, mask QPMask) error {
 		qp.lastReceive.Store(false)
 		qp.watch.reset()
 		qp.returnDropped()
+		driver.Posting() // as after its creation
 	}
 	if to == StateError {
 		qp.watch.note(errMovedToError, blameProgram)

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/pureverbs/pureverbs/internal/cause"
+	"github.com/pureverbs/pureverbs/internal/driver"
 )
 
 // An object is what every PD, MR, CQ, QP and the like has: a kernel handle, and a place in
@@ -43,6 +44,7 @@ func (c *Context) create(op string, o *object, self owner, parents []*object, bu
 			o.leave()
 			return err
 		}
+		driver.Posting() // with an SRQ, o can have a completion though nothing was posted to it
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		o.owner = self
