@@ -108,7 +108,7 @@ func (pd *PD) registerOwn(b []byte, iova *uint64, access Access) (*MR, error) {
 
 const (
 	opRegister = "register MR"
-	pinInstead = "leave out OnDemand, and register memory that can be pinned"
+	pinInstead = "leave out the access OnDemand, and register memory that can be pinned"
 )
 
 func (pd *PD) checkMR(size int, access Access) error {
@@ -120,10 +120,16 @@ func (pd *PD) checkMR(size int, access Access) error {
 		return cause.Newf(ErrInvalid, "the size is negative: %d", size)
 	case uint64(size) > limit:
 		return cause.Newf(ErrLimit, "the size is %d, and the limit is %d", size, limit)
-	case access&OnDemand != 0 && pd.ctx.provider.FaultyPaging:
+	}
+	return cmp.Or(checkAccess(access), pd.ctx.checkSRDAccess(access), pd.ctx.checkPagedAccess(access))
+}
+
+// checkPagedAccess refuses OnDemand where the kernel would take it and then go wrong.
+func (c *Context) checkPagedAccess(access Access) error {
+	if access&OnDemand != 0 && c.provider.FaultyPaging {
 		return lacks("on-demand paging, or only one that misplaces data: " + pinInstead)
 	}
-	return cmp.Or(checkAccess(access), pd.ctx.checkSRDAccess(access))
+	return nil
 }
 
 func checkAccess(access Access) error {
