@@ -82,7 +82,9 @@ func Leaks(t testing.TB) (check func()) {
 				return
 			}
 			if time.Now().After(deadline) {
-				t.Fatalf("leak:\nbefore %+v\nafter  %+v", before, after)
+				stacks := make([]byte, 64<<10)
+				stacks = stacks[:runtime.Stack(stacks, true)]
+				t.Fatalf("leak:\nbefore %+v\nafter  %+v\n%s", before, after, stacks)
 			}
 		}
 	}
