@@ -70,6 +70,9 @@ func TestCloseSendsASplitBacklog(t *testing.T) {
 	first := make([]byte, 10<<10)
 	rig.OK(t, rig.Err(client.Write(first)))
 	readsNext(t, server, first)
+	// This byte follows the server's credit, which would send part of the backlog if it came later.
+	rig.OK(t, write(server, "x"))
+	readsNext(t, client, []byte("x"))
 	data := rig.Fill(make([]byte, 14<<10), 2)
 	rig.OK(t, writeEach(client, data, 7))
 	before := client.Stats().MessagesOut
