@@ -16,6 +16,9 @@ const (
 	// While a confirmation is late, the pause between looks at the QP doubles from the first to the second.
 	firstLook = 5 * time.Millisecond
 	lastLook  = 250 * time.Millisecond
+
+	// notifyPatience is the longest wait for the kernel to act on notify.
+	notifyPatience = 2 * time.Second
 )
 
 // confirm waits to learn that the client has taken our acceptance, and returns nil if it has.
@@ -36,7 +39,7 @@ func (c *Conn) confirm(ctx context.Context) error {
 		case <-time.After(pause):
 		}
 		if c.id.hasHeard() {
-			c.id.notify()
+			c.notify()
 			return nil
 		}
 	}
@@ -53,7 +56,8 @@ func (c *Conn) confirmEnded() error {
 	if !c.id.hasHeard() {
 		return c.Err()
 	}
-	c.id.notify() // without which the kernel would not disconnect
+	c.notify() // without which the kernel would not disconnect
+	c.awaitNotified()
 	_ = c.id.Disconnect()
 	return nil
 }
@@ -71,18 +75,33 @@ func (id *ID) hasHeard() (heard bool) {
 
 // notify tells the kernel that the connection is in use, so that it stops waiting for the
 // confirmation.
-func (id *ID) notify() {
-	id.mu.Lock()
-	defer id.mu.Unlock()
-	if !id.closed {
-		id.notifyLocked()
+func (c *Conn) notify() {
+	_ = c.id.do("", func() error { // a closed ID has nothing to wait for
+		c.notifyLocked()
+		return nil
+	})
+}
+
+func (c *Conn) notifyLocked() {
+	request := abi.CMNotify{ID: c.id.handle, Event: uint32(uverbs.EventEstablished)}
+	// The kernel refuses if the confirmation, or the connection's end, has come meanwhile.
+	err := c.id.write(abi.RDMA_USER_CM_CMD_NOTIFY, abi.Bytes(&request), nil, "")
+	if err == nil {
+		c.notified.Store(true)
 	}
 }
 
-func (id *ID) notifyLocked() {
-	request := abi.CMNotify{ID: id.handle, Event: uint32(uverbs.EventEstablished)}
-	// The kernel refuses if the confirmation, or the connection's end, has come meanwhile.
-	_ = id.write(abi.RDMA_USER_CM_CMD_NOTIFY, abi.Bytes(&request), nil, "")
+// awaitNotified must come before we hang up, without the ID's lock. The kernel acts on notify in a
+// worker, which does nothing if the connection has ended by then. The kernel would then repeat our
+// acceptance for 70 s, and closing the ID would wait for that. The worker ends with an event.
+func (c *Conn) awaitNotified() {
+	if !c.notified.Load() {
+		return
+	}
+	select {
+	case <-c.hadEvent:
+	case <-time.After(notifyPatience):
+	}
 }
 
 // peerLeft reports whether the client of a request has given up, or its device has gone. The

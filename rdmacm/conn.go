@@ -25,6 +25,11 @@ type Conn struct {
 	peerData []byte
 	// confirmed is set once an event shows that the peer has completed the handshake.
 	confirmed atomic.Bool
+	// notified is set once the kernel has taken our word for that.
+	notified atomic.Bool
+	// hadEvent is closed by noteEvent, at the first event. For an accepted Conn, any event ends the handshake.
+	hadEvent  chan struct{}
+	noteEvent func()
 	// inKernel is set once an iWARP handshake has begun. Nothing can end that before the kernel does.
 	inKernel bool
 
@@ -45,12 +50,14 @@ type Conn struct {
 
 // newConn takes over one use of p.
 func newConn(p *pump) *Conn {
-	c := &Conn{pump: p, steps: make(chan Event, 1)}
+	c := &Conn{pump: p, steps: make(chan Event, 1), hadEvent: make(chan struct{})}
+	c.noteEvent = sync.OnceFunc(func() { close(c.hadEvent) })
 	c.life, c.end = context.WithCancelCause(context.Background())
 	return c
 }
 
 func (c *Conn) handle(e Event) {
+	c.noteEvent()
 	if e.Type == EventEstablished || e.Type == EventDisconnected {
 		c.confirmed.Store(true)
 	}

@@ -32,6 +32,7 @@ func (c *Conn) Disconnect() error {
 		return nil
 	}
 	defer c.end(ErrDisconnected)
+	c.awaitNotified()
 	return c.id.Disconnect()
 }
 
@@ -58,6 +59,7 @@ func (c *Conn) Shutdown(ctx context.Context) error {
 func (c *Conn) Close() (err error) {
 	c.closing.Do(func() {
 		c.end(cause.New(uverbs.ErrClosed, "the connection is closed"))
+		c.awaitNotified()
 		if c.id != nil {
 			err = c.id.Close()
 		}
@@ -80,17 +82,23 @@ func (c *Conn) Close() (err error) {
 
 // failed ends a connection whose QP is in Error, and tells the peer.
 func (c *Conn) failed(why error) {
+	removed := errors.Is(why, uverbs.ErrRemoved)
 	_ = c.id.do("", func() error { // once the ID is closed, so is the Conn
+		byClient := c.id.request != nil && c.id.receiving && !c.id.flushed && !removed
+		if byClient { // a client that can break our QP has connected
+			c.confirmed.Store(true)
+			c.notifyLocked()
+		}
+		return nil
+	})
+	c.awaitNotified()
+	_ = c.id.do("", func() error { // likewise
 		if c.id.flushed { // whoever flushed the QP knows the true cause
 			return nil
 		}
-		if errors.Is(why, uverbs.ErrRemoved) {
+		if removed {
 			c.end(errRemoving)
 			return nil
-		}
-		if c.id.request != nil && c.id.receiving { // a client that can break our QP has connected
-			c.confirmed.Store(true)
-			c.id.notifyLocked()
 		}
 		c.end(cause.Newf(why, "the connection's QP has failed: %v", why))
 		return c.id.hangUp()

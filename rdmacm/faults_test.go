@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"testing/synctest"
@@ -113,6 +114,42 @@ func TestDataStandsInForTheConfirmation(t *testing.T) {
 		rig.OK(t, server.Err(), transfer(n.ctx, server, client), server.Disconnect())
 		rig.Is(t, n.ending(client), rdmacm.ErrDisconnected)
 	})
+}
+
+// If the connection ends before the kernel has acted on notify, the kernel goes on sending our acceptance.
+// On Linux, Close then takes 70 s.
+func TestEndingWaitsForNotify(t *testing.T) {
+	endings := map[string]func(*rdmacm.Conn) error{
+		"Close":      (*rdmacm.Conn).Close,
+		"Disconnect": (*rdmacm.Conn).Disconnect,
+		"failure": func(c *rdmacm.Conn) error {
+			return c.QP().Modify(uverbs.QPAttr{State: uverbs.StateError}, uverbs.AttrState)
+		},
+	}
+	for name, end := range endings {
+		t.Run(name, func(t *testing.T) {
+			inBubble(t, func(t *testing.T, n *bubble) {
+				l := n.listen(rdmacm.Options{Prepare: postReceive})
+				var replies atomic.Int32
+				n.fabric.Disturb(func(p verbstest.Packet) verbstest.Fault {
+					if p.Kind == verbstest.ConnectReply {
+						replies.Add(1)
+					}
+					return verbstest.Fault{Drop: p.Kind == verbstest.ConnectReady}
+				})
+				client, err := n.dial(l.Addr().String(), rdmacm.Options{})
+				rig.OK(t, err)
+				rig.OK(t, n.send(client))
+				server := n.acceptMessage(l)
+				start := time.Now()
+				rig.OK(t, end(server))
+				rig.Is(t, n.ending(client), rdmacm.ErrDisconnected)
+				if waited := time.Since(start); replies.Load() != 1 || waited > 10*time.Millisecond {
+					t.Errorf("the acceptance was sent %d times, and the end took %v", replies.Load(), waited)
+				}
+			})
+		})
+	}
 }
 
 func TestSilentClientThatLeavesIsAccepted(t *testing.T) {

@@ -129,7 +129,7 @@ func (id *cmID) notify(r *abi.CMNotify, _ []byte) error {
 	case id.conn.state != replySent:
 		return syscall.EINVAL
 	}
-	id.conn.gotReady()
+	id.conn.gotNotice()
 	return nil
 }
 

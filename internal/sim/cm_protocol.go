@@ -48,6 +48,7 @@ type connection struct {
 	message func() // to be sent until it is answered
 	left    int    // resends
 	patient bool   // its time has been extended
+	stale   func() // the reply, until the worker of gotNotice has stopped it
 
 	psn, peerQPN             uint32 // psn is the first that we expect
 	readDepth, peerReadDepth uint8
@@ -58,8 +59,12 @@ type connection struct {
 
 // enter moves to a state, and stops sending the last one's message.
 func (c *connection) enter(state connState) {
-	c.state, c.message = state, nil
+	stale := c.stale
+	c.state, c.message, c.stale = state, nil, nil
 	c.id.stopTimer()
+	if stale != nil { // Linux would send it until the resends run out
+		stale()
+	}
 	if state == timeWait {
 		c.id.after(cmTick<<c.ackTimeout, func() {
 			c.state = connIdle
@@ -143,6 +148,19 @@ func (c *connection) gotReady() {
 		c.enter(established)
 		c.id.raise(cmEstablished, 0, nil)
 	}
+}
+
+// gotNotice is gotReady on the program's word. The state changes at once, but it is a worker that stops
+// the reply and raises the event, and only if the connection has not ended by then.
+func (c *connection) gotNotice() {
+	const workerDelay = 100 * time.Microsecond
+	reply := c.message
+	c.enter(established)
+	c.stale = reply
+	c.id.after(workerDelay, func() {
+		c.stale = nil
+		c.id.raise(cmEstablished, 0, nil)
+	})
 }
 
 // refuse rejects the peer, and reports whether the state allows that.
