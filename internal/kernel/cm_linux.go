@@ -114,12 +114,22 @@ func (f *cmFile) try(command uint32, request, response []byte) (*os.File, bool, 
 func writeCM(fd int, command uint32, request, response []byte) error {
 	answer := onHeap(len(response)) // which does not move
 	wire := cmWire(command, request, len(answer), mmio.Address(answer))
-	for {
-		if _, err := unix.Write(fd, wire); !errors.Is(err, unix.EINTR) {
-			copy(response, answer)
-			return err
+	write := func() error {
+		for {
+			_, err := unix.Write(fd, wire)
+			if !errors.Is(err, unix.EINTR) {
+				copy(response, answer)
+				return err
+			}
 		}
 	}
+	if command == abi.RDMA_USER_CM_CMD_CONNECT {
+		// On siw this waits for TCP's handshake, and a signal makes it close the socket and begin again.
+		// A socket that closes before it is accepted can take the peer's listener with it. Go signals
+		// its own threads to preempt them, so that would happen in any busy program.
+		return withoutSignals(write)
+	}
+	return write()
 }
 
 //go:noinline
