@@ -3,10 +3,12 @@
 package interop
 
 import (
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -92,21 +94,44 @@ func TestRstreamClient(t *testing.T) {
 	}
 }
 
+// dialRsocket starts a stock server that takes one client, and dials it. An rsocket sends credit as soon as it
+// has accepted, and siw fails the dial if that arrives before it has read the answer. Both ends then start again.
+func dialRsocket(t *testing.T, config rdmanet.Config, address string, start func() *tool) (*tool, net.Conn) {
+	t.Helper()
+	const tries = 3
+	for try := 1; ; try++ {
+		server := start()
+		c, err := config.Dial(t.Context(), address)
+		raced := rig.IWARP() && errors.Is(err, syscall.EINVAL)
+		if !raced || try == tries {
+			rig.OK(t, err)
+			return server, c
+		}
+		t.Log("the server's first message overtook the handshake:", err)
+		_ = server.cmd.Process.Kill() // it may have ended already
+		<-server.exited
+	}
+}
+
+// listensAt reports whether the connection manager has a listener at an address.
+func listensAt(t *testing.T, address string) bool {
+	for id := range strings.Lines(rig.Sh(t, "rdma resource show cm_id")) {
+		if strings.Contains(id, "LISTEN") && strings.Contains(id, address) {
+			return true
+		}
+	}
+	return false
+}
+
 func TestRstreamServer(t *testing.T) {
 	for i, r := range rstreamRuns {
 		t.Run(r.name, func(t *testing.T) {
 			address := fmt.Sprint("192.0.2.1:", 7480+i)
-			stock := startTool(t, r.line(7480+i)+" -b 192.0.2.1")
-			stock.until("listened", func() bool {
-				for id := range strings.Lines(rig.Sh(t, "rdma resource show cm_id")) {
-					if strings.Contains(id, "LISTEN") && strings.Contains(id, address) {
-						return true
-					}
-				}
-				return false
+			stock, c := dialRsocket(t, rdmanet.Config{BufferSize: r.buffer}, address, func() *tool {
+				server := startTool(t, r.line(7480+i)+" -b 192.0.2.1")
+				server.until("listened", func() bool { return listensAt(t, address) })
+				return server
 			})
-			c, err := rdmanet.Config{BufferSize: r.buffer}.Dial(t.Context(), address)
-			rig.OK(t, err)
 			r.play(t, c, true)
 			checkRstream(t, stock)
 		})
@@ -115,10 +140,11 @@ func TestRstreamServer(t *testing.T) {
 
 // An rsocket accepts with the read depths that its client asks for, and rxe allows 128.
 func TestRsocketServerWithFewReads(t *testing.T) {
-	server := startTool(t, "fewreads 192.0.2.1 7479")
-	server.untilPrinted("listening")
-	c, err := rdmanet.Dial(t.Context(), "192.0.2.1:7479")
-	rig.OK(t, err)
+	server, c := dialRsocket(t, rdmanet.Config{}, "192.0.2.1:7479", func() *tool {
+		server := startTool(t, "fewreads 192.0.2.1 7479")
+		server.untilPrinted("listening")
+		return server
+	})
 	defer c.Close()
 	rig.OK(t, c.SetDeadline(time.Now().Add(toolTimeout)))
 	rig.OK(t, rig.Err(c.Write([]byte("echo"))))
